@@ -39,12 +39,7 @@ def test_products_of_bytes_that_are_not_only_added_are_no_dot_product(cli, targe
     np.testing.assert_array_equal(result, a * b + (c * d ^ e))
 
 
-FUSES = pytest.mark.xfail(strict=True, reason="LLVM makes one v_fma_mixlo_f16 of the two")
-
-
-@pytest.mark.parametrize(
-    "target", [pytest.param(each, marks=FUSES if "gfx" in each else ()) for each in TARGETS]
-)
+@pytest.mark.parametrize("target", TARGETS)
 def test_a_product_is_rounded_to_f32_before_it_is_to_f16(cli, target):
     # The first product is just above a tie of f16, and rounds to that tie in f32.
     a = np.float32([(1 + 2.0**-11) / 7, -0.0, 0.1])

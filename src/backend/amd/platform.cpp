@@ -8,6 +8,7 @@
 
 #include <numbers>
 
+#include "backend/amd/alu_waits.h"
 #include "backend/amd/code_object.h"
 #include "backend/amd/wait_states.h"
 #include "backend/emit/registers.h"
@@ -36,6 +37,30 @@ bool follows(const Shuffle& shuffle, llvm::function_ref<int(int)> map) {
   return !shuffle.table.empty() && llvm::all_of(llvm::enumerate(shuffle.table), [&](auto entry) {
     return entry.value() == map(static_cast<int>(entry.index()));
   });
+}
+
+/// LLVM makes one `v_fma_mixlo_f16` of an f32 product and its conversion to f16. That skips the
+/// product's own rounding, and turns -0 into +0. A conversion that names its rounding mode is the
+/// same instruction as a plain one, but is never combined.
+void keepConversionsApart(llvm::Function& function) {
+  using llvm::Instruction;
+  const auto multiplies = [](const Instruction& op) {
+    const auto* call = dyn_cast<llvm::IntrinsicInst>(&op);
+    return op.getOpcode() == Instruction::FMul || op.getOpcode() == Instruction::FDiv ||
+           (call && call->getIntrinsicID() == llvm::Intrinsic::fma);
+  };
+  if (llvm::none_of(llvm::instructions(function), multiplies)) return;
+  llvm::LLVMContext& context = function.getContext();
+  Value* nearest =
+      llvm::MetadataAsValue::get(context, llvm::MDString::get(context, "round.tonearest"));
+  for (Instruction& op : llvm::make_early_inc_range(llvm::instructions(function))) {
+    if (!isa<llvm::FPTruncInst>(op) || !op.getType()->getScalarType()->isHalfTy()) continue;
+    Value* wide = op.getOperand(0);
+    if (!wide->getType()->getScalarType()->isFloatTy()) continue;
+    op.replaceAllUsesWith(llvm::IRBuilder<>(&op).CreateIntrinsic(
+        llvm::Intrinsic::fptrunc_round, {op.getType(), wide->getType()}, {wide, nearest}));
+    op.eraseFromParent();
+  }
 }
 
 class AmdPlatform : public Platform {
@@ -87,9 +112,13 @@ class AmdPlatform : public Platform {
 
   Status finish(llvm::Module& module, llvm::TargetMachine& machine, bool listAssembly,
                 KernelCode& code) const override {
+    llvm::for_each(module, keepConversionsApart);
+    const Architecture& architecture = *target_.architecture;
     const auto generate = [&](llvm::Module& consumed, llvm::CodeGenFileType type) {
       return runCodeGenerator(consumed, machine, type,
-                              makeWaitStatePass(*target_.architecture, product_));
+                              architecture.family == Family::Rdna4
+                                  ? makeAluWaitPass()
+                                  : makeWaitStatePass(architecture, product_));
     };
     if (listAssembly)
       code.assembly =

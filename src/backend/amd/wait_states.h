@@ -9,8 +9,8 @@
 
 namespace lanewise {
 
-/// A pass over machine code that adds the waits which LLVM leaves out on CDNA and RDNA4. It is null
-/// for other architectures.
+/// A pass over machine code that adds the waits which LLVM leaves out on CDNA. It is null for other
+/// architectures.
 ///
 /// CDNA does not interlock on a matrix instruction's registers: software must put enough other
 /// instructions (wait states) between it and whatever touches them next. LLVM 22 falls short in
@@ -18,12 +18,6 @@ namespace lanewise {
 /// count only the longer. And on gfx90a it lets the addend be overwritten after 7 wait states,
 /// where the manual asks for 11. Nor does it wait between a store of more than 64 bits and a load
 /// that overwrites the stored registers.
-///
-/// RDNA4 needs an `s_wait_alu` between a write to VCC and a read, for the ALU that wrote it. LLVM
-/// remembers only the last writer of the whole pair. But in a wave of 32 lanes the upper half is a
-/// spare scalar register, so a write to one half makes LLVM forget the wait for the other. It also
-/// takes a scalar read of a trap register, such as the workgroup's number, for a read of an SGPR,
-/// which would wait for the vector ALU's writes by itself.
 ///
 /// `product` is the only matrix instruction in the kernel, or null.
 std::unique_ptr<llvm::Pass> makeWaitStatePass(const Architecture& architecture,
