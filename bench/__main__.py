@@ -89,7 +89,7 @@ def main() -> None:
     print(documents.markdown(sections["headline"]))
     if "tables" in arguments.only:
         results.save()
-        for page in (ROOT / "README.md", DOCS / "performance.md", DOCS / "timing-model.md"):
+        for page in (ROOT / "README.md", *DOCS.glob("*.md")):
             documents.rewrite(page, sections)
         (DOCS / "images/performance.svg").write_text(tables.plot(results.by_chip()))
 

@@ -171,6 +171,8 @@ SECTIONS: dict[str, Callable[[Tools, Store], Table]] = {
     "compile-cost": compile_cost,
     "sparse": sparse,
     "packed": packed,
-    "layers": layers,
+    "layers": layers("rows"),
+    "fused": layers("fused"),
+    "convolutions": layers("convolution"),
     "calibration": calibration,
 }

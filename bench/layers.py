@@ -1,6 +1,8 @@
 """Layers of real models, each against a limit on its modelled time. They are in bench/workloads."""
 
 import csv
+import functools
+from collections.abc import Callable
 
 from bench.documents import Table, number
 from bench.peers.store import Store
@@ -10,23 +12,41 @@ FOLDER = ROOT / "bench/workloads"
 CHIPS = ["mi300x", "mi355x", "rx9070xt"]
 
 
-def _profile(tools: Tools, problem: str, chip: str) -> Json:
-    return tools.lanewise("profile", problem, "-t", chip, "--device", "emulator")
+@functools.cache
+def _profile(tools: Tools, chip: str, *problem: str) -> Json:
+    return tools.lanewise("profile", *problem, "-t", chip, "--device", "emulator")
 
 
-def layers(tools: Tools, _: Store) -> Table:
-    """A time is over that of the layer's bytes and one launch. What misses its limit is bold."""
-    launch = {chip: _profile(tools, "1x1x1", chip)["modelled_seconds"] for chip in CHIPS}
-    table = [["Layer", "Limit", *CHIPS]]
-    with (FOLDER / "workloads.tsv").open() as file:
-        for row in csv.DictReader(file, delimiter="\t"):
+def _yardstick(tools: Tools, chip: str, against: str, profile: Json) -> float:
+    """Either the layer's bytes and one launch, or plain products such as `1x64x64:bf16+2x8x8:f16`."""
+    if against == "memory":
+        launch = _profile(tools, chip, "1x1x1")
+        return float(profile["roofline_memory_seconds"] + launch["modelled_seconds"])
+    seconds = 0.0
+    for product in against.split("+"):
+        shape, kind = product.split(":")
+        options = ["--types", f"{kind},{kind},{kind}", "--rhs", "nk"]
+        seconds += _profile(tools, chip, shape, *options)["modelled_seconds"]
+    return seconds
+
+
+def layers(kind: str) -> Callable[[Tools, Store], Table]:
+    """The table of one kind of layer. What misses its limit is bold."""
+
+    def measure(tools: Tools, _: Store) -> Table:
+        with (FOLDER / "workloads.tsv").open() as file:
+            rows = [row for row in csv.DictReader(file, delimiter="\t") if row["kind"] == kind]
+        table = [["Layer", "Limit", *CHIPS]]
+        for row in rows:
             cells = [row["name"], f"{row['limit']} in {row['launches']}"]
             for chip in CHIPS:
-                profile = _profile(tools, str(FOLDER / f"{row['name']}.mlir"), chip)
-                floor = profile["roofline_memory_seconds"] + launch[chip]
+                profile = _profile(tools, chip, str(FOLDER / f"{row['name']}.mlir"))
+                floor = _yardstick(tools, chip, row["against"], profile)
                 ratio, launches = profile["modelled_seconds"] / floor, len(profile["launches"])
                 cell = f"{number(ratio)} in {launches}"
                 holds = ratio <= float(row["limit"]) and launches <= int(row["launches"])
                 cells.append(cell if holds else f"**{cell}**")
             table.append(cells)
-    return table
+        return table
+
+    return measure
