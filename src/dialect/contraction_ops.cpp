@@ -16,20 +16,22 @@ bool readsAlong(mlir::Region& region, Axis axis) {
   });
 }
 
-bool yieldsOneElement(mlir::Region& region) {
+bool yieldsElements(mlir::Region& region, size_t count) {
   auto yield = dyn_cast<YieldOp>(region.front().back());
-  return yield && yield.getNumOperands() == 1 && elementTypeOf(yield.getOperand(0).getType());
+  return yield && yield.getNumOperands() == count && llvm::all_equal(yield.getOperandTypes()) &&
+         elementTypeOf(yield.getOperand(0).getType());
 }
 
 }  // namespace
 
 mlir::LogicalResult ContractionOp::verifyRegions() {
   const bool multiplies = !getLhs().empty();
-  if (getRhs().empty() == multiplies || getEpilogue().getNumArguments() != (multiplies ? 1 : 0)) {
+  const size_t sums = getEpilogue().getNumArguments();
+  if (getRhs().empty() == multiplies || (sums > 0) != multiplies) {
     return emitOpError("needs lhs, rhs and an epilogue argument, or none of them");
   }
-  if (multiplies && !(yieldsOneElement(getLhs()) && yieldsOneElement(getRhs()))) {
-    return emitOpError("needs lhs and rhs to yield one element each");
+  if (multiplies && !(yieldsElements(getLhs(), 1) && yieldsElements(getRhs(), sums))) {
+    return emitOpError("needs lhs to yield one element, and rhs one of the same type for each sum");
   }
   if (readsAlong(getLhs(), Axis::N) || readsAlong(getRhs(), Axis::M) ||
       readsAlong(getEpilogue(), Axis::K)) {

@@ -11,6 +11,9 @@ def ContractionOp : Lw_Op<"contraction", [RecursiveMemoryEffects]> {
     exactly (an i8 by its sign, unless marked unsigned) to the type of the epilogue's argument:
     f32, f64, i32 or i64. The epilogue ends in one or more `lw.write`s.
 
+    `rhs` may yield several values, its parts, which are read alike from different places. The
+    epilogue then has an argument for the sum of each: a gate's and an up projection's, say.
+
     With no `lhs`, no `rhs` and no epilogue argument, the op is elementwise, and k's extent is 1.
 
     ```mlir

@@ -223,9 +223,14 @@ def ArriveOp : Lw_Op<"arrive", [MemoryEffects<[MemRead, MemWrite]>]> {
   let description = [{
     The last one sees all that the others stored before they arrived, and sets the counter back to
     zero for the next launch. It takes four bytes of LDS at `lw.lds_base`.
+
+    With `only`, just that many of them come. One that comes alone is last, and touches nothing.
   }];
-  let arguments = (ins Lw_Buffer:$counters, I32:$index, ConfinedAttr<I32Attr, [IntPositive]>:$count);
+  let arguments = (ins Lw_Buffer:$counters, I32:$index, ConfinedAttr<I32Attr, [IntPositive]>:$count,
+                       Optional<I32>:$only);
   let results = (outs I1:$result);
-  let assemblyFormat = "$counters `[` $index `]` `of` $count attr-dict `:` type($counters)";
+  let assemblyFormat = [{
+    $counters `[` $index `]` `of` $count (`only` $only^)? attr-dict `:` type($counters)
+  }];
   let hasVerifier = 1;
 }

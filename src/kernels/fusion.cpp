@@ -21,12 +21,15 @@ Value extend(Builder& builder, Value value, const FusionSite& site) {
   return arith::ExtSIOp::create(builder, site.widened, value);
 }
 
-/// A block's one argument comes before its ops.
+/// A block's arguments come before its ops.
 bool comesBefore(Value first, Value second) {
   mlir::Operation *earlier = first.getDefiningOp(), *later = second.getDefiningOp();
   if (earlier != later) return later != nullptr && (!earlier || earlier->isBeforeInBlock(later));
-  return earlier && cast<mlir::OpResult>(first).getResultNumber() <
-                        cast<mlir::OpResult>(second).getResultNumber();
+  if (!earlier)
+    return cast<mlir::BlockArgument>(first).getArgNumber() <
+           cast<mlir::BlockArgument>(second).getArgNumber();
+  return cast<mlir::OpResult>(first).getResultNumber() <
+         cast<mlir::OpResult>(second).getResultNumber();
 }
 
 }  // namespace
@@ -137,7 +140,8 @@ void FusedTiles::alert(lw::BadIndexOp op) {
 
 Tiles fuse(TileBuilder& tiles, mlir::Region& region, const FusionSite& site) {
   FusedTiles fused(tiles, site);
-  if (region.getNumArguments() > 0) fused.define(region.getArgument(0), site.argument);
+  for (const auto [argument, tile] : llvm::zip(region.getArguments(), site.arguments))
+    fused.define(argument, tile);
   llvm::SmallVector<Value> outputs;
   for (lw::WriteOp write : region.getOps<lw::WriteOp>()) outputs.push_back(write.getValue());
   llvm::append_range(outputs, region.front().back().getOperands());

@@ -9,7 +9,7 @@ struct FusionSite {
   TileLayout layout;
   Origin origin;
   PerAxis<Polynomial> limits;
-  mlir::Value argument;      ///< The tile for the region's argument, if it has one.
+  Tiles arguments;           ///< A tile for each of the region's arguments.
   std::optional<int> stage;  ///< In a loop along k: the stage of the loads.
   /// Whether those that do not depend on k go before the loop. A copy into LDS is made in each
   /// step.

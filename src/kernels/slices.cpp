@@ -2,7 +2,7 @@
 
 namespace lanewise {
 
-StepRange stepsOfSlice(const Index& steps, const Index& slice, int slices) {
+StepRange stepsOfSlice(const Index& steps, const Index& slice, const Index& slices) {
   const Index share = steps / slices;
   const Index extra = steps % slices;
   Index first = slice * share;

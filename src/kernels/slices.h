@@ -10,6 +10,6 @@ struct StepRange {
 };
 
 /// The share of one of `slices` workgroups. Only its last step can reach past the end of k.
-StepRange stepsOfSlice(const Index& steps, const Index& slice, int slices);
+StepRange stepsOfSlice(const Index& steps, const Index& slice, const Index& slices);
 
 }  // namespace lanewise

@@ -51,8 +51,10 @@ std::string folded(std::string_view word) {
 
 std::optional<size_t> findWord(std::string_view typed, std::span<const std::string_view> words) {
   std::string wanted = folded(typed);
-  if (wanted == "true" || wanted == "yes" || typed == "1") wanted = "on";
-  if (wanted == "false" || wanted == "no" || typed == "0") wanted = "off";
+  if (std::ranges::count(words, typed) == 0) {
+    if (wanted == "true" || wanted == "yes" || typed == "1") wanted = "on";
+    if (wanted == "false" || wanted == "no" || typed == "0") wanted = "off";
+  }
   const auto found = std::ranges::find(words, wanted, folded);
   return found == words.end() ? std::nullopt : std::optional<size_t>(found - words.begin());
 }

@@ -4,7 +4,6 @@
 
 #include "check/for_bundle.h"
 #include "emulator/emulator.h"
-#include "kernels/gemm/scheduling/grid.h"
 #include "runtime/host_run.h"
 #include "timing/profile.h"
 
@@ -16,14 +15,25 @@ constexpr int64_t kFewestSampled = 3;
 
 /// The workgroups of `count` tiles, evenly spread from the first to the last, which are the corners
 /// of the result. A split sum reaches it only once all the tile's slices have run.
-std::vector<uint64_t> spread(const gemm::Schedule& schedule, int64_t count, int64_t workgroups) {
+std::vector<uint64_t> spread(const gemm::WorkMap<int64_t>& map, int dies, int64_t count) {
   std::vector<uint64_t> numbers;
   for (int64_t i = 0; i < count; ++i) {
-    const int64_t tile = i * (workgroups / schedule.splitK - 1) / std::max<int64_t>(count - 1, 1);
-    for (int slice = 0; slice < schedule.splitK; ++slice)
-      numbers.push_back(workgroupOf(schedule, workgroups, tile, slice));
+    const int64_t tile = i * (map.whole + map.cut - 1) / std::max<int64_t>(count - 1, 1);
+    for (const int64_t number : workgroupsOf(map, dies, tile)) numbers.push_back(number);
   }
   return numbers;
+}
+
+/// A plain split's map follows from its schedule.
+Result<gemm::WorkMap<int64_t>> mapOf(const gemm::Schedule& schedule, int64_t workgroups,
+                                     const gemm::KernelReport* report, Sizes sizes) {
+  if (!schedule.splitsTail())
+    return gemm::WorkMap<int64_t>{0, workgroups / schedule.splitK, schedule.splitK};
+  if (!report)
+    return internalError("a launch that splits its tail cannot be sampled without its report");
+  const auto value = [&](const Expr& count) { return count.evaluate(sizes).value_or(0); };
+  const auto& [whole, cut, slices] = report->workMap;
+  return gemm::WorkMap<int64_t>{value(whole), value(cut), value(slices)};
 }
 
 Tensor gather(const Tensor& from, std::span<const int64_t> positions) {
@@ -86,21 +96,24 @@ Result<const Reference*> Rig::referenceFor(const Bundle& bundle,
   return &last_->reference;
 }
 
-Result<HostRun> Rig::emulate(const Bundle& bundle, const Launch& last, Coverage& coverage) {
+Result<HostRun> Rig::emulate(const Bundle& bundle, const Launch& last,
+                             const gemm::KernelReport* report, Coverage& coverage) {
   const gemm::Schedule schedule = LW_TRY(scheduleOf(last));
   const int64_t work = last.multiplyAdds.evaluate(sizes_).value_or(0);
-  const int64_t tiles = coverage.workgroups / schedule.splitK;
+  const auto map = LW_TRY(mapOf(schedule, coverage.workgroups, report, sizes_));
+  const int64_t tiles = map.whole + map.cut;
   int64_t tilesRun = tiles;
   if (work > sampleAbove_)
     tilesRun = std::min(tiles, std::max(sampleAbove_ / (work / tiles + 1), kFewestSampled));
-  coverage.workgroupsRun = tilesRun * schedule.splitK;
+  const std::vector<uint64_t> sample = spread(map, schedule.dies, tilesRun);
+  coverage.workgroupsRun = std::ssize(sample);
   // Earlier launches may share the last one's kernel, and must run whole.
   const std::vector<const Launch*> launches = LW_TRY(launchesFor(bundle, sizes_));
   int64_t left = std::ranges::count(launches, last.symbol, &Launch::symbol);
   const auto select = [&](const LaunchRecord& launch) {
     const auto total = static_cast<int64_t>(launch.workgroups());
-    return launch.kernel->name == last.symbol && --left == 0 ? spread(schedule, tilesRun, total)
-                                                             : spread({}, total, total);
+    return launch.kernel->name == last.symbol && --left == 0 ? sample
+                                                             : spread({total, 0, 1}, 1, total);
   };
   const auto emulator =
       LW_TRY(makeEmulator(target_, {.sanitize = true, .selectWorkgroups = select}));
@@ -109,7 +122,7 @@ Result<HostRun> Rig::emulate(const Bundle& bundle, const Launch& last, Coverage&
   return run;
 }
 
-Result<Coverage> Rig::check(const Bundle& bundle) {
+Result<Coverage> Rig::check(const Bundle& bundle, std::span<const gemm::KernelReport> reports) {
   if (gpu_) LW_TRY(checkMemory(bundle, sizes_, *gpu_));
   LW_TRY(argumentsFor(bundle));
   const std::vector<const Launch*> launches = LW_TRY(launchesFor(bundle, sizes_));
@@ -119,9 +132,11 @@ Result<Coverage> Rig::check(const Bundle& bundle) {
   for (const Expr& extent : last.grid) coverage.workgroups *= extent.evaluate(sizes_).value_or(0);
   coverage.workgroupsRun = coverage.workgroups;
 
+  const auto found = std::ranges::find(reports, last.symbol, &gemm::KernelReport::symbol);
+  const gemm::KernelReport* report = found == reports.end() ? nullptr : &*found;
   const HostRunOptions onGpu = {.repeats = kCheckedRepeats, .keepTemporaries = true};
-  HostRun run =
-      LW_TRY(gpu_ ? runOnHost(*gpu_, bundle, arguments_, onGpu) : emulate(bundle, last, coverage));
+  HostRun run = LW_TRY(gpu_ ? runOnHost(*gpu_, bundle, arguments_, onGpu)
+                            : emulate(bundle, last, report, coverage));
   const std::vector<Tensor>& results = run.results;
   const Reference& reference = *LW_TRY(referenceFor(bundle, std::move(run.temporaries)));
   const Comparison comparison =

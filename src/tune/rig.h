@@ -6,6 +6,7 @@
 
 #include "check/check.h"
 #include "hardware/chip.h"
+#include "kernels/gemm/explanation.h"
 #include "runtime/device.h"
 
 namespace lanewise {
@@ -35,8 +36,9 @@ class Rig {
   [[nodiscard]] bool measures() const { return gpu_ != nullptr; }
   [[nodiscard]] Sizes sizes() const { return sizes_; }
 
-  /// A fault if the bundle is wrong. Any other error says nothing about the bundle.
-  Result<Coverage> check(const Bundle& bundle);
+  /// A fault if the bundle is wrong. Any other error says nothing about the bundle. The `reports`
+  /// tell which workgroups share a tile, where a schedule does not.
+  Result<Coverage> check(const Bundle& bundle, std::span<const gemm::KernelReport> reports = {});
 
   /// Of one of the bundle's launches, run alone.
   Result<double> seconds(const Bundle& bundle, const Launch& launch);
@@ -44,7 +46,8 @@ class Rig {
  private:
   Result<std::span<const Tensor>> argumentsFor(const Bundle& bundle);
   Result<const Reference*> referenceFor(const Bundle& bundle, std::vector<Temporary> temporaries);
-  Result<HostRun> emulate(const Bundle& bundle, const Launch& last, Coverage& coverage);
+  Result<HostRun> emulate(const Bundle& bundle, const Launch& last,
+                          const gemm::KernelReport* report, Coverage& coverage);
 
   std::string source_;
   Target target_;

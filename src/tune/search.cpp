@@ -128,7 +128,7 @@ class Search {
     if (trial.rank != 1 && resources.contains("spills") && resources.at("spills") > 0)
       return end(Outcome::Skipped, "it spills");
 
-    const Result<Coverage> checked = rig_.check(compiled->bundle);
+    const Result<Coverage> checked = rig_.check(compiled->bundle, compiled->kernels);
     if (!checked && checked.error().kind == ErrorKind::Fault)
       return end(Outcome::Failed, checked.error().message);
     trial.coverage = LW_TRY(Result<Coverage>(checked));

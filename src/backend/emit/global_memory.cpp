@@ -203,7 +203,10 @@ void emit(Emitter& emitter, lw::IotaOp op) {
   }
 }
 
-void emit(Emitter& emitter, lw::ArriveOp op) {
+namespace {
+
+/// Gives whether this workgroup is the last of `count`.
+Value* arrive(Emitter& emitter, lw::ArriveOp op, Value* count) {
   using enum llvm::AtomicOrdering;
   IrBuilder& builder = emitter.builder;
   const llvm::SyncScope::ID device = emitter.platform.deviceScope();
@@ -223,12 +226,34 @@ void emit(Emitter& emitter, lw::ArriveOp op) {
   });
   emitter.platform.barrier();
   Value* earlier = emitter.platform.uniform(builder.CreateLoad(builder.getInt32Ty(), flag));
-  Value* isLast = emitter.scalar(op) =
-      builder.CreateICmpEQ(earlier, builder.getInt32(op.getCount() - 1));
+  Value* isLast = builder.CreateICmpEQ(earlier, builder.CreateSub(count, builder.getInt32(1)));
   emitIf(builder, isLast, [&] {
     builder.CreateFence(Acquire, device);
     emitIf(builder, isFirstLane, [&] { builder.CreateStore(builder.getInt32(0), counter); });
   });
+  return isLast;
+}
+
+}  // namespace
+
+void emit(Emitter& emitter, lw::ArriveOp op) {
+  IrBuilder& builder = emitter.builder;
+  Value* count = op.getOnly() ? emitter.scalar(op.getOnly()) : builder.getInt32(op.getCount());
+  if (isa<llvm::Constant>(count)) {
+    Value* isLast = isConstant(count, 1) ? builder.getTrue() : arrive(emitter, op, count);
+    emitter.scalar(op) = isLast;
+    return;
+  }
+  llvm::BasicBlock *alone = builder.GetInsertBlock(), *met = nullptr;
+  Value* isLast = nullptr;
+  emitIf(builder, builder.CreateICmpNE(count, builder.getInt32(1)), [&] {
+    isLast = arrive(emitter, op, count);
+    met = builder.GetInsertBlock();
+  });
+  llvm::PHINode* either = builder.CreatePHI(builder.getInt1Ty(), 2);
+  either->addIncoming(builder.getTrue(), alone);
+  if (met) either->addIncoming(isLast, met);
+  emitter.scalar(op) = either;
 }
 
 }  // namespace lanewise

@@ -73,4 +73,10 @@ mlir::Value isLess(mlir::ImplicitLocOpBuilder& builder, const Index& left, const
                                              right.value(builder));
 }
 
+Index choose(mlir::ImplicitLocOpBuilder& builder, mlir::Value condition, const Index& yes,
+             const Index& no) {
+  const mlir::Value first = yes.value(builder);
+  return {builder, builder.createOrFold<arith::SelectOp>(condition, first, no.value(builder))};
+}
+
 }  // namespace lanewise

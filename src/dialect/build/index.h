@@ -50,5 +50,7 @@ inline Index ceilDiv(const Index& value, const Index& divisor) {
 mlir::Value boolean(mlir::ImplicitLocOpBuilder& builder, bool value);
 /// Signed.
 mlir::Value isLess(mlir::ImplicitLocOpBuilder& builder, const Index& left, const Index& right);
+Index choose(mlir::ImplicitLocOpBuilder& builder, mlir::Value condition, const Index& yes,
+             const Index& no);
 
 }  // namespace lanewise

@@ -136,12 +136,29 @@ scf::ForOp TileBuilder::loop(const Index& begin, const Index& end, int stride,
   return op;
 }
 
+Tiles TileBuilder::when(Value condition, llvm::function_ref<Tiles()> body,
+                        mlir::ValueRange otherwise) {
+  auto op = scf::IfOp::create(*this, otherwise.getTypes(), condition, !otherwise.empty());
+  const InsertionGuard guard(*this);
+  setInsertionPointToStart(op.thenBlock());
+  const Tiles results = body();
+  // A branch with no results is made with its yield.
+  if (otherwise.empty()) return {};
+  scf::YieldOp::create(*this, results);
+  setInsertionPointToStart(op.elseBlock());
+  scf::YieldOp::create(*this, otherwise);
+  return op.getResults();
+}
+
 void TileBuilder::continueIf(Value condition) {
   setInsertionPointToStart(scf::IfOp::create(*this, condition, false).thenBlock());
 }
 
-void TileBuilder::continueIfLast(Value counters, const Index& counter, int count) {
-  continueIf(lw::ArriveOp::create(*this, getI1Type(), counters, counter.value(*this), count));
+void TileBuilder::continueIfLast(Value counters, const Index& counter, int count,
+                                 const std::optional<Index>& only) {
+  const Value index = counter.value(*this);
+  continueIf(lw::ArriveOp::create(*this, getI1Type(), counters, index, count,
+                                  only ? only->value(*this) : nullptr));
 }
 
 }  // namespace lanewise

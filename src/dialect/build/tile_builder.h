@@ -68,10 +68,15 @@ class TileBuilder : public mlir::ImplicitLocOpBuilder {
   /// `body` gives the tiles to carry into the next step.
   mlir::scf::ForOp loop(const Index& begin, const Index& end, int stride, mlir::ValueRange carried,
                         LoopBody body);
+  /// The tiles that `body` gives where `condition` holds, and else `otherwise`.
+  Tiles when(mlir::Value condition, llvm::function_ref<Tiles()> body,
+             mlir::ValueRange otherwise = {});
   /// Only the workgroups for which `condition` holds go on.
   void continueIf(mlir::Value condition);
   /// Only the last of `count` workgroups to get here goes on, and sees what the others stored.
-  void continueIfLast(mlir::Value counters, const Index& counter, int count);
+  /// With `only`, just that many of them come.
+  void continueIfLast(mlir::Value counters, const Index& counter, int count,
+                      const std::optional<Index>& only = {});
 
  private:
   Tiles valuesOf(const Origin& origin);

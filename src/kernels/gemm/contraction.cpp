@@ -1,5 +1,7 @@
 #include "kernels/gemm/contraction.h"
 
+#include <mlir/Analysis/SliceAnalysis.h>
+
 namespace lanewise::gemm {
 namespace {
 
@@ -11,9 +13,16 @@ Transfer transferOf(lw::AccessAttr access, mlir::Value element) {
   return {access.getValue(), elementTypeOf(element.getType()).value()};
 }
 
+/// Of a region that yields several parts, only the first's ops.
 ScalarProgram programOf(mlir::Region& region) {
+  const mlir::ValueRange yielded = region.front().back().getOperands();
+  llvm::SetVector<mlir::Operation*> first;
+  mlir::BackwardSliceOptions options;
+  options.inclusive = options.omitBlockArguments = true;
+  if (yielded.size() > 1) (void)mlir::getBackwardSlice(yielded[0], &first, options);
   ScalarProgram program;
   for (mlir::Operation& op : region.getOps()) {
+    if (yielded.size() > 1 && !first.contains(&op)) continue;
     if (auto read = dyn_cast<lw::ReadOp>(op)) {
       program.reads.push_back(transferOf(read.getAccess(), read));
     } else if (!isa<lw::WriteOp, lw::YieldOp>(op)) {
@@ -44,6 +53,8 @@ Problem problemOf(lw::ContractionOp contraction) {
     problem.operands = {operandOf(contraction, Axis::M, contraction.getLhsUnsigned()),
                         operandOf(contraction, Axis::N, contraction.getRhsUnsigned())};
     problem.accumulator = elementTypeOf(epilogue.getArgument(0).getType()).value();
+    problem.parts = static_cast<int>(epilogue.getNumArguments());
+    problem.expected.n *= problem.parts;
   }
   problem.epilogue = programOf(epilogue);
   for (lw::WriteOp write : epilogue.getOps<lw::WriteOp>()) {
@@ -94,8 +105,9 @@ void makeElementwise(lw::ContractionOp contraction,
                      llvm::function_ref<mlir::Value(mlir::ImplicitLocOpBuilder&, mlir::Type)> sum) {
   mlir::Block& epilogue = contraction.getEpilogue().front();
   auto builder = mlir::ImplicitLocOpBuilder::atBlockBegin(contraction.getLoc(), &epilogue);
-  epilogue.getArgument(0).replaceAllUsesWith(sum(builder, epilogue.getArgument(0).getType()));
-  epilogue.eraseArgument(0);
+  for (mlir::Value argument : epilogue.getArguments())
+    argument.replaceAllUsesWith(sum(builder, argument.getType()));
+  epilogue.eraseArguments(0, epilogue.getNumArguments());
   contraction.getLhs().getBlocks().clear();
   contraction.getRhs().getBlocks().clear();
   PerAxis<Polynomial> extents = contraction.getExtents().getValue();

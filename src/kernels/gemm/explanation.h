@@ -4,6 +4,7 @@
 
 #include "bundle/bundle.h"
 #include "kernels/gemm/scheduling/scheduler.h"
+#include "kernels/gemm/scheduling/work_map.h"
 
 namespace lanewise::gemm {
 
@@ -18,6 +19,7 @@ struct KernelReport {
   std::vector<Candidate> candidates;
   /// Such as that operands were widened, or that a better schedule spilled.
   std::vector<std::string> notes;
+  WorkMap<Expr> workMap;
 };
 
 /// That launch's part of what `lanewise explain` prints.

@@ -50,13 +50,18 @@ void describeLaunch(BuiltKernel<KernelReport>& built, const PendingKernel& kerne
   Expr tiles = 1;
   Expr points = 1;
   for (const Axis axis : {Axis::Batch, Axis::M, Axis::N}) {
-    tiles = tiles * ceilDiv(kernel.hostValue(problem.extents[axis]), schedule.tile[axis]);
-    points = points * kernel.hostValue(problem.extents[axis]);
+    const Expr extent =
+        kernel.hostValue(problem.extents[axis] * (axis == Axis::N ? problem.parts : 1));
+    tiles = tiles * ceilDiv(extent, schedule.tile[axis]);
+    points = points * extent;
   }
+  const WorkMap<Expr>& map = built.report.workMap =
+      workMapOf(problem, schedule, *target.chip, tiles, kernel.hostValue(problem.extents.k),
+                [](const Expr& lhs, const Expr& rhs) { return floorDiv(lhs, rhs); });
   Launch& launch = built.launch = {
       .symbol = built.report.symbol,
       .guard = guard,
-      .grid = {tiles * schedule.splitK, 1, 1},
+      .grid = {map.workgroups(), 1, 1},
       .block = {static_cast<uint32_t>(schedule.waveCount() * target.architecture->waveSize), 1, 1},
       .ldsBytes = static_cast<uint32_t>(built.code.ldsBytes),
       .dynamicLdsBytes = static_cast<uint32_t>(built.code.dynamicLdsBytes),
@@ -71,8 +76,9 @@ void describeLaunch(BuiltKernel<KernelReport>& built, const PendingKernel& kerne
   if (schedule.splitK == 1) return;
   const int64_t tileBytes =
       int64_t{schedule.tile.m} * schedule.tile.n * bitsOf(problem.accumulator) / 8;
-  built.scratch = {{"partial_sums", guard * tiles * (schedule.partialTiles() * tileBytes)},
-                   arrivalCounters(guard * tiles * schedule.counters())};
+  built.scratch = {
+      {"partial_sums", guard * map.cut * ((map.slices + (schedule.counters() - 1)) * tileBytes)},
+      arrivalCounters(guard * map.cut * schedule.counters())};
 }
 
 }  // namespace

@@ -9,15 +9,20 @@ namespace {
 /// Workgroups whose sums lie side by side in the scratch buffer, counted in tiles.
 struct Meeting {
   Index first, own;
-  int count;
+  Index count;
+  int most;  ///< The count is never more.
   Index counter;
 };
 
 class PartialSums {
  public:
   PartialSums(TileBuilder& tiles, const Facts& facts, const Schedule& schedule, const Plan& plan,
-              lw::TileType band)
-      : tiles_(tiles), plan_(plan), layout_(band.getLayout()), rows_(otherRows(facts.result.axis)) {
+              lw::TileType band, int parts)
+      : tiles_(tiles),
+        plan_(plan),
+        parts_(parts),
+        layout_(band.getLayout()),
+        rows_(otherRows(facts.result.axis)) {
     auto kernel = cast<mlir::func::FuncOp>(tiles.getInsertionBlock()->getParentOp());
     scratch_.buffer = lw::addBuffer(kernel, band.getElementType());
     counters_ = lw::addBuffer(kernel, tiles.getI32Type());
@@ -32,45 +37,73 @@ class PartialSums {
     if (rows.constant() && *rows.constant() < schedule.tile[rows_]) scratch_.limits[rows_] = rows;
   }
 
-  Tiles meet(const Tiles& bands, const Meeting& meeting) {
-    for (const auto [number, band] : llvm::enumerate(bands))
-      tiles_.store(band, placeOf(meeting.own, number));
-    tiles_.continueIfLast(counters_, meeting.counter, meeting.count);
+  /// `own` has each band's parts in turn, and so has the result.
+  Tiles meet(const Tiles& own, const Meeting& meeting) {
+    if (meeting.count.constant() == 1) return own;
+    if (const std::optional<int64_t> count = meeting.count.constant()) {
+      store(own, meeting);
+      tiles_.continueIfLast(counters_, meeting.counter, static_cast<int>(*count));
+      return addAll(meeting, static_cast<int>(*count - 1) % plan_.partialsAtOnce + 1,
+                    plan_.partialsAtOnce, own.size());
+    }
+    const mlir::Value hasCompany = isLess(tiles_, 1, meeting.count);
+    tiles_.when(hasCompany, [&] { return store(own, meeting); });
+    tiles_.continueIfLast(counters_, meeting.counter, meeting.most, meeting.count);
+    const int batch = std::min(plan_.partialsAtOnce, meeting.most);
+    return tiles_.when(hasCompany, [&] { return addAll(meeting, 0, batch, own.size()); }, own);
+  }
 
-    // Several slices are loaded before any is added, as far as the registers allow.
-    const int batch = plan_.partialsAtOnce;
-    const int first = (meeting.count - 1) % batch + 1;
-    Tiles sums = addSlices(meeting.first, 0, first, bands.size(), {});
-    if (first == meeting.count) return sums;
+ private:
+  [[nodiscard]] BufferTile placeOf(const Index& slot, size_t piece) const {
+    BufferTile place = scratch_;
+    place.origin.batch = slot * parts_ + static_cast<int64_t>(piece % parts_);
+    place.origin[rows_] = static_cast<int64_t>(piece / parts_) * plan_.bandRows;
+    return place;
+  }
+
+  Tiles store(const Tiles& own, const Meeting& meeting) {
+    for (const auto [piece, tile] : llvm::enumerate(own))
+      tiles_.store(tile, placeOf(meeting.own, piece));
+    return {};
+  }
+
+  /// Several slices are loaded before any is added, as far as the registers allow: first `leading`,
+  /// and then `batch` at a time.
+  Tiles addAll(const Meeting& meeting, int leading, int batch, size_t pieces) {
+    const Tiles sums = leading > 0 ? addSlices(meeting, 0, leading, pieces, {})
+                                   : Tiles(pieces, tiles_.zeros(elementType(), layout_));
+    if (meeting.count.constant() == leading) return sums;
     return tiles_
-        .loop(first, meeting.count, batch, sums,
+        .loop(leading, meeting.count, batch, sums,
               [&](const Index& slice, mlir::ValueRange earlier) {
-                return addSlices(meeting.first, slice, batch, bands.size(), earlier);
+                return addSlices(meeting, slice, batch, pieces, earlier);
               })
         .getResults();
   }
 
- private:
-  [[nodiscard]] BufferTile placeOf(const Index& slot, size_t band) const {
-    BufferTile place = scratch_;
-    place.origin.batch = slot;
-    place.origin[rows_] = static_cast<int64_t>(band) * plan_.bandRows;
-    return place;
-  }
-
-  Tiles addSlices(const Index& slots, const Index& first, int count, size_t bands,
+  Tiles addSlices(const Meeting& meeting, const Index& first, int count, size_t pieces,
                   mlir::ValueRange earlier) {
-    std::vector<Tiles> terms(bands);
-    for (size_t band = 0; band < bands; ++band) {
-      if (!earlier.empty()) terms[band].push_back(earlier[band]);
-      for (int slice = 0; slice < count; ++slice)
-        terms[band].push_back(tiles_.load(placeOf(slots + first + slice, band), layout_));
+    std::vector<Tiles> terms(pieces);
+    for (size_t piece = 0; piece < pieces; ++piece) {
+      if (!earlier.empty()) terms[piece].push_back(earlier[piece]);
+      for (int slice = 0; slice < count; ++slice) {
+        const bool exists = slice == 0 || meeting.count.constant();
+        const Index number = exists ? first + slice : min(first + slice, meeting.count - 1);
+        const mlir::Value term = tiles_.load(placeOf(meeting.first + number, piece), layout_);
+        terms[piece].push_back(exists ? term
+                                      : tiles_.mask(term, meeting.count - first - slice, {}));
+      }
     }
     return llvm::map_to_vector<6>(terms, [&](const Tiles& each) { return tiles_.add(each); });
   }
 
+  [[nodiscard]] mlir::Type elementType() const {
+    return cast<mlir::MemRefType>(scratch_.buffer.getType()).getElementType();
+  }
+
   TileBuilder& tiles_;
   const Plan& plan_;
+  int parts_;
   TileLayout layout_;
   Axis rows_;
   BufferTile scratch_;
@@ -79,21 +112,33 @@ class PartialSums {
 
 }  // namespace
 
-Tiles sumSlices(TileBuilder& tiles, const Facts& facts, const Schedule& schedule, const Plan& plan,
-                const Work& work, const Tiles& bands) {
-  PartialSums partials(tiles, facts, schedule, plan, lw::tileOf(bands[0]));
-  const Index slots = work.tile * schedule.partialTiles();
-  const Index counters = work.tile * schedule.counters();
-  const int groups = schedule.splitGroups;
-  if (groups == 1)
-    return partials.meet(bands, {slots, slots + work.slice, schedule.splitK, counters});
+std::vector<Tiles> sumSlices(TileBuilder& tiles, const Facts& facts, const Schedule& schedule,
+                             const Plan& plan, const Work& work, std::vector<Tiles> bands) {
+  PartialSums partials(tiles, facts, schedule, plan, lw::tileOf(bands[0][0]),
+                       static_cast<int>(bands[0].size()));
+  Tiles sums;
+  for (const Tiles& band : bands) llvm::append_range(sums, band);
 
-  const int members = schedule.splitK / groups;
-  const Index group = work.slice / members;
-  const Tiles sums = partials.meet(
-      bands, {slots + group * members, slots + work.slice, members, counters + group});
-  const Index first = slots + schedule.splitK;
-  return partials.meet(sums, {first, first + group, groups, counters + groups});
+  const Index slots = work.cutTile * (work.slices + (schedule.counters() - 1));
+  const Index counters = work.cutTile * schedule.counters();
+  const int groups = schedule.splitGroups, members = schedule.splitK / groups;
+  if (groups == 1) {
+    sums = partials.meet(sums, {slots, slots + work.slice, work.slices, members, counters});
+  } else {
+    const Index group = work.slice / members;
+    const Index present =
+        schedule.splitsTail() ? min(work.slices - group * members, members) : members;
+    sums = partials.meet(
+        sums, {slots + group * members, slots + work.slice, present, members, counters + group});
+    const Index first = slots + work.slices;
+    sums = partials.meet(
+        sums, {first, first + group, ceilDiv(work.slices, members), groups, counters + groups});
+  }
+  auto next = sums.begin();
+  for (Tiles& band : bands) {
+    for (mlir::Value& part : band) part = *next++;
+  }
+  return bands;
 }
 
 }  // namespace lanewise::gemm

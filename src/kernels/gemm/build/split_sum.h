@@ -13,7 +13,7 @@ namespace lanewise::gemm {
 ///
 /// Takes this workgroup's sums, in bands of rows, and gives the totals. It leaves the builder in
 /// the branch that only the workgroup with the totals takes.
-Tiles sumSlices(TileBuilder& tiles, const Facts& facts, const Schedule& schedule, const Plan& plan,
-                const Work& work, const Tiles& bands);
+std::vector<Tiles> sumSlices(TileBuilder& tiles, const Facts& facts, const Schedule& schedule,
+                             const Plan& plan, const Work& work, std::vector<Tiles> bands);
 
 }  // namespace lanewise::gemm

@@ -1,5 +1,8 @@
 #include "kernels/gemm/build/work.h"
 
+#include "kernels/gemm/scheduling/work_map.h"
+#include "support/arithmetic.h"
+
 namespace lanewise::gemm {
 namespace {
 
@@ -12,23 +15,47 @@ Index inRunsByDie(const Index& id, const Index& total, int dies) {
   return die * (total / dies) + (extra.constant() == 0 ? 0 : min(die, extra)) + id / dies;
 }
 
+/// Fills in the slices, and gives the tile's number among all.
+Index findSlice(TileBuilder& tiles, const WorkMap<Index>& map, const Schedule& schedule,
+                Work& work) {
+  const Index id = tiles.workgroupId();
+  const mlir::Value isWhole = map.cut.constant() == 0     ? boolean(tiles, true)
+                              : map.whole.constant() == 0 ? boolean(tiles, false)
+                                                          : isLess(tiles, id, map.whole);
+  const Index first = choose(tiles, isWhole, 0, map.whole);
+  const Index count = choose(tiles, isWhole, map.whole, map.cut);
+  work.slices = choose(tiles, isWhole, 1, map.slices);
+  const Index place = inRunsByDie(id - first, count * work.slices, schedule.dies);
+  if (work.slices.constant() == 1) return place;
+  // The remainder changes nothing, but tells LLVM that offsets along k do not wrap.
+  work.slice = place / count % schedule.splitK;
+  work.cutTile = place % count;
+  return first + work.cutTile;
+}
+
+lw::StepCount stepCountOf(const Problem& problem, const Schedule& schedule) {
+  const std::optional<int64_t> depth = problem.extents.k.constant();
+  if (!depth) return {1};
+  const int64_t steps = ceilDiv(*depth, schedule.tile.k);
+  return {steps / schedule.splitK, schedule.splitsTail() ? steps : ceilDiv(steps, schedule.splitK)};
+}
+
 }  // namespace
 
-Work findWork(TileBuilder& tiles, const Problem& problem, const Schedule& schedule) {
+Work findWork(TileBuilder& tiles, const Facts& facts, const Schedule& schedule) {
+  const Problem& problem = facts.problem;
   const Index rows = ceilDiv(tiles.size(problem.extents.m), schedule.tile.m);
   const Index columns = ceilDiv(tiles.size(problem.extents.n), schedule.tile.n);
   const Index perBatch = rows * columns;
   const Index all = perBatch * tiles.size(problem.extents.batch);
-  const Index workgroups = all * schedule.splitK;
-  const Index id = inRunsByDie(tiles.workgroupId(), workgroups, schedule.dies);
+  const Index depth = tiles.size(problem.extents.k);
 
-  Work work;
+  Work work{.stepCount = stepCountOf(problem, schedule)};
+  const Index number = findSlice(
+      tiles, workMapOf(problem, schedule, facts.chip, all, depth, std::divides()), schedule, work);
   const bool oneBatch = problem.extents.batch == 1;
-  // The remainder changes nothing, but tells LLVM that offsets along k do not wrap.
-  work.slice = schedule.splitK == 1 ? 0 : id / all % schedule.splitK;
-  work.tile = schedule.splitK == 1 ? id : id % all;
-  work.origin.batch = oneBatch ? 0 : work.tile / perBatch;
-  const Index tile = oneBatch ? work.tile : work.tile % perBatch;
+  work.origin.batch = oneBatch ? 0 : number / perBatch;
+  const Index tile = oneBatch ? number : number % perBatch;
 
   // Walk down a group of rows before moving to the next column.
   const int group = schedule.groupM;
@@ -38,6 +65,7 @@ Work findWork(TileBuilder& tiles, const Problem& problem, const Schedule& schedu
   const Index within = tile - top * columns;
   work.origin.m = (top + within % height) * schedule.tile.m;
   work.origin.n = columns.constant() == 1 ? 0 : within / height * schedule.tile.n;
+  work.steps = stepsOfSlice(ceilDiv(depth, schedule.tile.k), work.slice, work.slices);
   return work;
 }
 

@@ -1,18 +1,22 @@
 #pragma once
 
 #include "dialect/build/tile_builder.h"
-#include "kernels/gemm/scheduling/problem.h"
-#include "kernels/gemm/scheduling/schedule.h"
+#include "dialect/directives.h"
+#include "kernels/gemm/scheduling/plan.h"
+#include "kernels/slices.h"
 
-// From a workgroup's number to its work. `workgroupOf`, in scheduling/grid.h, is the inverse.
+// From a workgroup's number to its work. `workgroupsOf`, in scheduling/work_map.h, is the inverse.
 namespace lanewise::gemm {
 
-/// A tile of the result, and one of the `split_k` slices of its sum.
+/// A tile of the result, and one of the slices of its sum.
 struct Work {
   Origin origin;
-  Index tile;  ///< Its number among all the tiles.
+  Index slices;  ///< Those that the tile is cut into; 1 if it is whole.
   Index slice;
+  Index cutTile;  ///< If it is cut: its number among the tiles that are.
+  StepRange steps;
+  lw::StepCount stepCount;  ///< What is known of the steps of any workgroup.
 };
-Work findWork(TileBuilder& tiles, const Problem& problem, const Schedule& schedule);
+Work findWork(TileBuilder& tiles, const Facts& facts, const Schedule& schedule);
 
 }  // namespace lanewise::gemm

@@ -9,6 +9,7 @@
 #include "kernels/gemm/scheduling/grid.h"
 #include "kernels/gemm/scheduling/step_cost.h"
 #include "kernels/gemm/scheduling/terms.h"
+#include "kernels/gemm/scheduling/work_map.h"
 #include "support/arithmetic.h"
 
 namespace lanewise::gemm {
@@ -69,7 +70,9 @@ class Estimator {
     }
   }
 
-  [[nodiscard]] Estimate run() const {
+  /// With `tail`, the tiles that `map` cuts are summed as that estimator's schedule sums them.
+  [[nodiscard]] Estimate run(const Estimator* tail = nullptr,
+                             const WorkMap<int64_t>& map = {}) const {
     const double hertz = chip_.peakHertz;
     const double perStep = grid_.perUnit * steps_ / hertz;
     const double points = double(extents_.batch) * extents_.m * extents_.n;
@@ -93,8 +96,12 @@ class Estimator {
       result.usefulShare *=
           double(extents_[axis]) / double(grid_.tiles[axis] * schedule_.tile[axis]);
     }
-    const double cycles =
-        blend(allRounds(), std::max(l2, outer) + latency_, 2 * terms_.pipesOverlap);
+    double rounds = allRounds(tail ? map.whole : grid_.workgroups, !tail);
+    if (tail) {
+      rounds += tail->allRounds(map.cut * map.slices, true);
+      result.workgroups = map.workgroups();
+    }
+    const double cycles = blend(rounds, std::max(l2, outer) + latency_, 2 * terms_.pipesOverlap);
     result.seconds = chip_.launchSeconds + throttled(cycles) / hertz;
     return result;
   }
@@ -334,13 +341,14 @@ class Estimator {
     return {start, total + exchangeArithmetic(round), endCycles(round, isLast)};
   }
 
-  [[nodiscard]] double allRounds() const {
-    const double rounds = std::ceil(grid_.perUnit / grid_.resident);
-    const double left = grid_.workgroups - (rounds - 1) * grid_.resident * chip_.units;
+  [[nodiscard]] double allRounds(int64_t workgroups, bool endsLaunch) const {
+    const double rounds = std::ceil(ceilDiv(workgroups, chip_.units) / grid_.resident);
+    const double left = workgroups - (rounds - 1) * grid_.resident * chip_.units;
     const double lastResident = std::ceil(left / chip_.units);
-    const double warm =
-        rounds > 1 ? std::lerp(l2Latency_, latency_, grid_.warmDistance(reads_)) : latency_;
-    const Phases last = phasesOf({lastResident, left / lastResident, warm}, true);
+    const double warm = grid_.perUnit > grid_.resident
+                            ? std::lerp(l2Latency_, latency_, grid_.warmDistance(reads_))
+                            : latency_;
+    const Phases last = phasesOf({lastResident, left / lastResident, warm}, endsLaunch);
     const double cycles = last.start + last.loop + last.end;
     if (rounds == 1) return cycles;
     // Over many rounds, the workgroups on a unit cover each other's ends.
@@ -368,6 +376,17 @@ class Estimator {
   double stepBytes_ = 0, averageStepBytes_ = 0;
 };
 
+Estimate estimateProduct(const Facts& facts, const Schedule& schedule, const Plan& plan,
+                         const Terms& terms) {
+  if (!schedule.splitsTail()) return Estimator(facts, schedule, plan, terms).run();
+  const WorkMap<int64_t> map = workMapOf(facts.problem, schedule, facts.chip);
+  const Schedule whole = withSlices(schedule, 1), cut = withSlices(schedule, map.slices);
+  if (map.whole == 0 || map.cut == 0)
+    return Estimator(facts, map.cut == 0 ? whole : cut, plan, terms).run();
+  const Estimator tail(facts, cut, plan, terms);
+  return Estimator(facts, whole, plan, terms).run(&tail, map);
+}
+
 Estimate estimateElementwise(const Facts& facts) {
   const Problem& problem = facts.problem;
   double bytes = 0;
@@ -391,7 +410,7 @@ const Terms& fittedTerms() {
 Estimate estimate(const Facts& facts, const Schedule& schedule, const Plan& plan,
                   const Terms& terms) {
   if (!plan.instruction) return estimateElementwise(facts);
-  Estimate result = Estimator(facts, schedule, plan, terms).run();
+  Estimate result = estimateProduct(facts, schedule, plan, terms);
   if (plan.maySpill) result.seconds *= 2;
   // ptxas orders a loop as it likes, so only an asynchronous copy is sure to stay trips ahead. It
   // also needs a move for each register of a wide load that feeds `mma`. The factor is a guess.

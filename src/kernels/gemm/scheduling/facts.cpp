@@ -72,6 +72,8 @@ Facts::Facts(const Problem& problem, const Target& target, int vectorBytes)
       result(streamOf(std::span(problem.writes).first(1), {Axis::N, Axis::M}, problem, rules,
                       architecture.cacheLineBytes)) {
   if (!problem.multiplies()) return;
+  // The parts of one column may end in a single result.
+  result.bytesPerPoint *= std::min(1.0, double(problem.writes.size()) / problem.parts);
   for (const Axis rows : kRowAxes) {
     operands[rows] = streamOf(problem.operand(rows).reads, {Axis::K, rows}, problem, rules,
                               architecture.cacheLineBytes);

@@ -80,13 +80,4 @@ int Grid::bestGroup() const {
   return best;
 }
 
-int64_t workgroupOf(const Schedule& schedule, int64_t total, int64_t tile, int slice) {
-  int64_t place = slice * (total / schedule.splitK) + tile;
-  for (int die = 0;; ++die) {
-    const int64_t run = ceilDiv(total - die, schedule.dies);
-    if (place < run) return place * schedule.dies + die;
-    place -= run;
-  }
-}
-
 }  // namespace lanewise::gemm

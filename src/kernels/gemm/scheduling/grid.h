@@ -40,8 +40,4 @@ class Grid {
   const Schedule& schedule_;
 };
 
-/// Of a launch of `total` workgroups, the one that takes a slice of a tile. Each die has a run of
-/// them, counted tile by tile and then slice by slice.
-int64_t workgroupOf(const Schedule& schedule, int64_t total, int64_t tile, int slice);
-
 }  // namespace lanewise::gemm

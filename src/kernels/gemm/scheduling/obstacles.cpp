@@ -35,7 +35,9 @@ Failure describe(Obstacle obstacle, const Facts& facts, const Schedule& schedule
                       schedule.splitGroups)
           .note("split_groups must divide split_k, and be less than it");
     case Obstacle::Drain:
-      return badInput("only a pipeline of two or more stages over a static k can be drained")
+      return badInput(
+                 "only a pipeline of two or more stages over a static k can be drained, and "
+                 "not with split_tail")
           .note("try --set drain=off");
     case Obstacle::Pipeline:
       return badInput("stages={} does not go with lds_buffers={} and these paths", schedule.stages,

@@ -21,6 +21,9 @@ int threadsOf(const Facts& facts, const Schedule& schedule) {
   return schedule.waveCount() * facts.architecture.waveSize;
 }
 
+/// The separate tiles that make up a workgroup's extent along an axis.
+int partsAlong(const Problem& problem, Axis axis) { return axis == Axis::N ? problem.parts : 1; }
+
 /// The instruction's fragment for the operand whose rows lie along `rows`, and that fragment's own
 /// name for them.
 std::pair<const LinearLayout*, Dim> fragmentFor(const Instruction& instruction, bool swapped,
@@ -50,7 +53,8 @@ Obstacle planTiles(const Facts& facts, const Schedule& schedule, Plan& plan) {
     operand.instructionRows = fragment->extent(dim);
     operand.fragmentElements = fragment->size(Dim::Register);
     operand.repeats = schedule.tile[rows] / (operand.instructionRows * schedule.waves[rows]);
-    if (schedule.tile[rows] % (operand.instructionRows * schedule.waves[rows]) != 0) {
+    if (schedule.tile[rows] % (operand.instructionRows * schedule.waves[rows]) != 0 ||
+        operand.repeats % partsAlong(facts.problem, rows) != 0) {
       return Obstacle::Tile;
     }
     if (schedule.path(rows) == Path::Registers) {
@@ -60,7 +64,8 @@ Obstacle planTiles(const Facts& facts, const Schedule& schedule, Plan& plan) {
     }
   }
   const int depth = instruction.k() * schedule.waves.k;
-  if (schedule.tile.k % depth != 0) return Obstacle::Tile;
+  if (schedule.tile.k % depth != 0 || facts.problem.columnGrain % schedule.tile.n != 0)
+    return Obstacle::Tile;
 
   const int steps = schedule.tile.k / depth;
   const int bits = bitsOf(instruction.rhs().type);
@@ -95,12 +100,14 @@ Obstacle planOperand(const Facts& facts, const Schedule& schedule, Axis rows, Pl
     return Obstacle::None;
   }
 
-  const PerAxis<int>& tile = schedule.tile;
+  PerAxis<int> tile = schedule.tile;
+  const int parts = partsAlong(facts.problem, rows);
+  tile[rows] /= parts;
   const int threads = threadsOf(facts, schedule);
   const int linear = powerOfTwoFactor(tile[rows]) * powerOfTwoFactor(tile.k) / threads;
   if (linear == 0) return Obstacle::SmallOperand;
-  operand.tileElements = tile[rows] * tile.k / threads;
-  operand.ldsBytes = tile[rows] * tile.k * operand.elementBits / 8;
+  operand.tileElements = parts * tile[rows] * tile.k / threads;
+  operand.ldsBytes = parts * tile[rows] * tile.k * operand.elementBits / 8;
   operand.span = std::min<int>({stream.span, linear, int(powerOfTwoFactor(tile[stream.axis]))});
   if (stream.axis != Axis::K) {
     operand.transposingRead = plan.instruction->signature != Signature::Fma &&
@@ -248,7 +255,8 @@ Obstacle checkFields(const Facts& facts, const Schedule& schedule) {
                            : copies && schedule.ldsBuffers == 1) {
     return Obstacle::Pipeline;
   }
-  if (schedule.drain && (!depth || schedule.stages == 1)) return Obstacle::Drain;
+  if (schedule.drain && (!depth || schedule.stages == 1 || schedule.splitsTail()))
+    return Obstacle::Drain;
   return Obstacle::None;
 }
 
@@ -267,7 +275,7 @@ int slicesPerBurst(const Architecture& architecture, const Schedule& schedule, i
 bool needsPadding(const Problem& problem, const Schedule& schedule, Axis axis) {
   // With a dynamic k, some slices of a split may be empty.
   const Polynomial& extent = problem.extents[axis];
-  return extent.knownFactor() % schedule.tile[axis] != 0 ||
+  return extent.knownFactor() * partsAlong(problem, axis) % schedule.tile[axis] != 0 ||
          (axis == Axis::K && schedule.splitK > 1 && !extent.constant());
 }
 

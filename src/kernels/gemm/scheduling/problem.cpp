@@ -30,6 +30,8 @@ std::string Problem::text() const {
   }
   add("read", epilogue.reads);
   add("write", writes);
+  if (parts > 1) text += fmt::format("{} parts; ", parts);
+  if (columnGrain > 0) text += fmt::format("grain {}; ", columnGrain);
   return text + fmt::format("{} ops on {}", epilogue.arithmetic, nameOf(accumulator));
 }
 

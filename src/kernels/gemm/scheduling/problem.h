@@ -35,6 +35,12 @@ struct Problem {
   ElementType accumulator = ElementType::F32;
   ScalarProgram epilogue;
   std::vector<Transfer> writes;
+  /// The right-hand sides that one lhs is multiplied by, such as a gate's weights and an up
+  /// projection's. They are read alike, so the operand describes the first. `extents.n` counts the
+  /// columns of one, while `expected.n` and a schedule's `tile.n` count those of all.
+  int parts = 1;
+  /// If not 0, a tile's columns must divide it: n runs through several products, end to end.
+  int64_t columnGrain = 0;
 
   [[nodiscard]] bool multiplies() const { return !operands.empty(); }
   /// The operand whose rows lie along `rows`.

@@ -11,6 +11,8 @@
 namespace lanewise::gemm {
 namespace {
 
+constexpr std::array<std::string_view, 5> kPerUnit = {"off", "1", "2", "3", "4"};
+
 constexpr std::array<FieldInfo, kFieldCount> kFields = {{
     {"swap_operands", 0, kOffOn},
     {"tile_m", 4096},
@@ -34,6 +36,7 @@ constexpr std::array<FieldInfo, kFieldCount> kFields = {{
     {"vector_bytes", 16},
     {"address_bits", 64},
     {"split_groups", 1024},
+    {"split_tail", 0, kPerUnit},
     {"drain", 0, kOffOn},
 }};
 
@@ -61,6 +64,7 @@ auto visitField(Subject& schedule, Field field, Visitor visit) {
     case Field::PadK: return visit(schedule.padded.k);
     case Field::VectorBytes: return visit(schedule.vectorBytes);
     case Field::SplitGroups: return visit(schedule.splitGroups);
+    case Field::SplitTail: return visit(schedule.splitTail);
     case Field::Drain: return visit(schedule.drain);
     case Field::AddressBits: break;
   }

@@ -21,6 +21,8 @@ struct Schedule {
   PerAxis<int> waves = {1, 1, 1, 1};
   int splitK = 1;
   int splitGroups = 1;
+  /// If not 0, `splitK` is only the most slices, and work_map.h says which tiles get how many.
+  int splitTail = 0;
   int stages = 2;
   int ldsBuffers = 1;
   bool prefetchFragments = false;
@@ -36,6 +38,7 @@ struct Schedule {
   /// Of the operand whose rows lie along `rows`.
   [[nodiscard]] Path path(Axis rows) const { return rows == Axis::M ? lhsPath : rhsPath; }
   [[nodiscard]] int waveCount() const { return waves.m * waves.n * waves.k; }
+  [[nodiscard]] bool splitsTail() const { return splitTail > 0 && splitK > 1; }
   /// The scratch that a split takes for each tile: tiles of partial sums, and counters.
   [[nodiscard]] int partialTiles() const { return splitK + counters() - 1; }
   [[nodiscard]] int counters() const { return splitGroups > 1 ? splitGroups + 1 : 1; }
@@ -71,6 +74,7 @@ enum class Field {
   VectorBytes,
   AddressBits,
   SplitGroups,
+  SplitTail,
   Drain,
 };
 constexpr int kFieldCount = static_cast<int>(Field::Drain) + 1;
