@@ -30,6 +30,7 @@ Status restoreOptions(const Bundle& bundle, CompileOptions& options) {
   for (const auto& [name, value] : bundle.options) {
     if (name == "function") options.function = value;
     if (name == "set") LW_TRY(options.set(value));
+    if (name == "range") LW_TRY(options.setRanges(value));
     if (name == "strict") options.strict = true;
     if (name == "data_tiling") options.gemm.dataTiling = LW_TRY(parseDataTiling(value));
     if (name == "virtual_dense")
@@ -60,6 +61,7 @@ Options ProblemArguments::options() {
       {"--activation", &shorthand_.activation, "relu, gelu, gelu_tanh, silu, sigmoid or tanh",
        "NAME"},
       {"--size", &sizes_, "An einsum's extents, and the values of dynamic sizes", "NAME=N,..."},
+      {"--range", &ranges_, "The values of dynamic sizes to be quick for", "NAME=LEAST..MOST,..."},
       {"--set", &settings_, "Fix a field of the schedule", "FIELD=VALUE"},
       {"--data-tiling", &dataTiling_, "Which operands to pack", "", {"auto", "off", "rhs", "all"}},
       {"--packed-like", &packedLike_, "Take weights in the layout of this packed file", "FILE"},
@@ -113,7 +115,7 @@ bool ProblemArguments::isShorthand() const {
 }
 
 bool ProblemArguments::isSteered() const {
-  return !(settings_.empty() && dataTiling_.empty() && packedLike_.empty() &&
+  return !(settings_.empty() && ranges_.empty() && dataTiling_.empty() && packedLike_.empty() &&
            virtualDense_.empty()) ||
          strict_;
 }
@@ -177,11 +179,13 @@ Result<CompileOptions> ProblemArguments::compileOptions(std::string_view device)
     // The schedule is for another chip, but the function is the same.
     CompileOptions earlier;
     if (const Result<Bundle> stored = storedManifest(); stored && restoreOptions(*stored, earlier))
-      std::tie(options.function, options.strict) = std::pair(earlier.function, earlier.strict);
+      std::tie(options.function, options.strict, options.ranges) =
+          std::tie(earlier.function, earlier.strict, earlier.ranges);
   }
   options.strict |= strict_;
   if (!function_.empty()) options.function = function_;
   for (const std::string& setting : settings_) LW_TRY(options.set(setting));
+  for (const std::string& range : ranges_) LW_TRY(options.setRanges(range));
   if (!dataTiling_.empty()) options.gemm.dataTiling = LW_TRY(parseDataTiling(dataTiling_));
   if (!virtualDense_.empty())
     options.gemm.constraints.virtualDense = LW_TRY(parsePreference(virtualDense_));

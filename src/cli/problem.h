@@ -61,7 +61,7 @@ class ProblemArguments {
   [[nodiscard]] Status refuseShorthandOptions() const;
 
   Shorthand shorthand_;  ///< Its `problem` is PROBLEM, whatever that is.
-  std::vector<std::string> sizes_, settings_;
+  std::vector<std::string> sizes_, ranges_, settings_;
   std::string target_, function_, dataTiling_, packedLike_, virtualDense_;
   bool strict_ = false;
   std::optional<Source> source_;

@@ -1,6 +1,7 @@
 #include "compiler/compiler.h"
 
 #include "compiler/plan.h"
+#include "compiler/size_ranges.h"
 #include "schedule/tuning_store.h"
 #include "support/spelling.h"
 
@@ -27,6 +28,7 @@ void describeBuild(Bundle& bundle, const CompileOptions& options) {
       {"virtual_dense",
        std::string(kPreferences[static_cast<size_t>(options.gemm.constraints.virtualDense)])}};
   if (!options.function.empty()) bundle.options.emplace_back("function", options.function);
+  if (!options.ranges.empty()) bundle.options.emplace_back("range", rangesText(options));
   if (options.strict) bundle.options.emplace_back("strict", "on");
 }
 
@@ -95,7 +97,9 @@ Result<Compilation> compile(std::string_view source, std::string_view fileName,
                             const CompileOptions& options) {
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   KernelPlan plan = LW_TRY(planKernels(source, fileName, context, options));
-  const GeneratedCode code = LW_TRY(generateAll(plan.kernels, options));
+  CompileOptions settled = options;
+  settled.gemm.ranges = LW_TRY(rangesFor(plan.program.interface, options));
+  const GeneratedCode code = LW_TRY(generateAll(plan.kernels, settled));
 
   Compilation compilation{std::move(plan.program.interface)};
   Bundle& bundle = compilation.bundle;

@@ -21,6 +21,8 @@ struct CompileOptions {
   std::string function;
   gemm::Options gemm;
   rows::Constraints rows;
+  /// By a dynamic size's name: the values that it should be quick for. Others are still right.
+  std::map<std::string, gemm::Interval> ranges;
   /// Keep every rounding of the source, as docs/numerics.md has it.
   bool strict = false;
   /// Files for people, which go into `Bundle::extras`.
@@ -28,6 +30,8 @@ struct CompileOptions {
 
   /// Takes `--set`, and gives each field to its family.
   Status set(std::string_view assignments);
+  /// Takes `--range`, such as "m=1..512,k=64..".
+  Status setRanges(std::string_view text);
 };
 
 struct Compilation {

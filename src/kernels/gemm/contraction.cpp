@@ -54,7 +54,7 @@ Problem problemOf(lw::ContractionOp contraction) {
                         operandOf(contraction, Axis::N, contraction.getRhsUnsigned())};
     problem.accumulator = elementTypeOf(epilogue.getArgument(0).getType()).value();
     problem.parts = static_cast<int>(epilogue.getNumArguments());
-    problem.expected.n *= problem.parts;
+    if (problem.extents.n.constant() || !expected) problem.expected.n *= problem.parts;
   }
   problem.epilogue = programOf(epilogue);
   for (lw::WriteOp write : epilogue.getOps<lw::WriteOp>()) {

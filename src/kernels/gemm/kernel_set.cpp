@@ -1,84 +1,20 @@
 #include "kernels/gemm/kernel_set.h"
 
 #include "kernels/gemm/build/build.h"
+#include "kernels/gemm/dynamic/cover.h"
+#include "kernels/gemm/launch.h"
 #include "schedule/tuning_store.h"
 
 namespace lanewise::gemm {
 namespace {
 
-/// A remembered schedule that is no longer legal is passed over.
-std::optional<Candidate> recall(const KernelReport& report, const Target& target,
-                                const Options& options) {
-  if (!report.problem.multiplies() || options.constraints != Constraints()) return std::nullopt;
-  const std::optional<std::string> text =
-      options.remembered ? options.remembered(report.key) : rememberedSchedule(report.key);
-  return text ? candidateFor(report.problem, target, *text) : std::nullopt;
-}
+/// The kernels that may divide a problem's sizes. Each takes about as long to compile as a static
+/// product, and one that gathers its operands takes longer.
+constexpr int kMostParts = 7, kMostGatheringParts = 3, kMostUnalignedParts = 3;
 
 void putFirst(std::vector<Candidate>& ranked, const Candidate& first) {
   std::erase_if(ranked, [&](const Candidate& other) { return other.schedule == first.schedule; });
   ranked.insert(ranked.begin(), first);
-}
-
-void noteTypes(KernelReport& report) {
-  const Candidate& chosen = report.candidates.front();
-  const Instruction* instruction = chosen.plan.instruction;
-  if (!instruction) return;
-  const ElementType lhs = report.problem.operand(Axis::M).type;
-  const ElementType rhs = report.problem.operand(Axis::N).type;
-  if (instruction->signature == Signature::Fma) {
-    report.notes.push_back(fmt::format(
-        "no matrix instruction multiplies {} by {} into {} exactly, so this is a tiled FMA kernel",
-        nameOf(lhs), nameOf(rhs), nameOf(instruction->result().type)));
-  }
-  for (const auto& [name, type] : {std::pair("lhs", lhs), {"rhs", rhs}}) {
-    if (bitsOf(type) == bitsOf(instruction->lhs().type)) continue;
-    report.notes.push_back(fmt::format("the {} is widened, exactly, from {} to {}", name,
-                                       nameOf(type), nameOf(instruction->lhs().type)));
-  }
-  if (!instruction->caveat.empty()) {
-    report.notes.push_back(
-        fmt::format("{} was asked for: {}", instruction->mnemonic, instruction->caveat));
-  }
-}
-
-/// Fills in the launch and its scratch, from the report and the code.
-void describeLaunch(BuiltKernel<KernelReport>& built, const PendingKernel& kernel,
-                    const Expr& guard, const Target& target) {
-  const Problem& problem = built.report.problem;
-  const Schedule& schedule = built.report.candidates.front().schedule;
-  Expr tiles = 1;
-  Expr points = 1;
-  for (const Axis axis : {Axis::Batch, Axis::M, Axis::N}) {
-    const Expr extent =
-        kernel.hostValue(problem.extents[axis] * (axis == Axis::N ? problem.parts : 1));
-    tiles = tiles * ceilDiv(extent, schedule.tile[axis]);
-    points = points * extent;
-  }
-  const WorkMap<Expr>& map = built.report.workMap =
-      workMapOf(problem, schedule, *target.chip, tiles, kernel.hostValue(problem.extents.k),
-                [](const Expr& lhs, const Expr& rhs) { return floorDiv(lhs, rhs); });
-  Launch& launch = built.launch = {
-      .symbol = built.report.symbol,
-      .guard = guard,
-      .grid = {map.workgroups(), 1, 1},
-      .block = {static_cast<uint32_t>(schedule.waveCount() * target.architecture->waveSize), 1, 1},
-      .ldsBytes = static_cast<uint32_t>(built.code.ldsBytes),
-      .dynamicLdsBytes = static_cast<uint32_t>(built.code.dynamicLdsBytes),
-      .schedule = schedule.fields(),
-      .resources = built.code.resources};
-  for (const Expr& size : kernel.sizes) launch.arguments.push_back(KernelArgument::scalar(size));
-  for (const Operand& operand : problem.operands)
-    launch.operandTypes.push_back(problem.storedType(operand.rows));
-  if (problem.multiplies())
-    launch.multiplyAdds =
-        kernel.multiplyAdds.value_or(points * kernel.hostValue(problem.extents.k));
-  if (schedule.splitK == 1) return;
-  const int64_t tileBytes =
-      int64_t{schedule.tile.m} * schedule.tile.n * bitsOf(problem.accumulator) / 8;
-  built.scratch = {
-      {"partial_sums", guard * map.cut * ((map.slices + (schedule.counters() - 1)) * tileBytes)},
-      arrivalCounters(guard * map.cut * schedule.counters())};
 }
 
 }  // namespace
@@ -86,74 +22,154 @@ void describeLaunch(BuiltKernel<KernelReport>& built, const PendingKernel& kerne
 KernelSet::KernelSet(const PendingKernel& kernel, const Target& target, const Options& options)
     : target_(target), options_(options) {
   for (const Specialisation& special : specialise(kernel, target)) {
-    members_.push_back({special,
-                        {.symbol = mlir::SymbolTable::getSymbolName(special.kernel.function).str(),
-                         .guard = special.purpose,
-                         .problem = special.kernel.problem(),
-                         .notes = special.kernel.notes}});
+    tiers_.push_back({special,
+                      {.symbol = mlir::SymbolTable::getSymbolName(special.kernel.function).str(),
+                       .guard = special.purpose,
+                       .problem = special.kernel.problem(),
+                       .notes = special.kernel.notes}});
   }
 }
 
-Expr KernelSet::appliesWhen(const Member& member) const {
+Expr KernelSet::assumedBy(const Tier& tier, const Member& member) const {
   const KernelReport& report = member.report;
-  return member.condition && member.kernel.guardOf(assumptionsOf(
-                                 report.problem, target_, report.candidates.front().schedule));
+  return tier.condition && tier.kernel.guardOf(assumptionsOf(report.problem, target_,
+                                                             report.candidates.front().schedule));
+}
+
+Expr KernelSet::appliesWhen(const Tier& tier, const Member& member) const {
+  return liesIn(member.boxes, member.report.problem, tier.kernel) && assumedBy(tier, member);
+}
+
+Expr KernelSet::appliesWhen(const Tier& tier) const {
+  const std::vector<Member>& members = *tier.members;
+  const auto assumed = [&](const Member& member) { return assumedBy(tier, member); };
+  if (tier.use == Specialisation::Use::Divided && !members.empty() &&
+      llvm::all_equal(llvm::map_range(members, assumed)))
+    return assumed(members[0]);
+  Expr any = 0;
+  for (const Member& member : members) any = any || appliesWhen(tier, member);
+  return any;
 }
 
 Status KernelSet::schedule() {
-  for (Member& member : members_) {
-    LW_TRY(schedule(member));
-    if (appliesWhen(member) == 1) break;
+  for (Tier& tier : tiers_) {
+    LW_TRY(schedule(tier));
+    if (appliesWhen(tier) == 1) break;
   }
   return {};
 }
 
-Status KernelSet::schedule(Member& member) const {
-  const PendingKernel& kernel = member.kernel;
+Status KernelSet::schedule(Tier& tier) const {
+  if (tier.members) return {};
+  tier.members =
+      LW_TRY(tier.use == Specialisation::Use::Divided ? scheduleParts(tier) : scheduleOne(tier));
+  for (Member& member : *tier.members) {
+    std::string& guard = member.report.guard;
+    const std::string sizes = boxesText(member.boxes);
+    guard += (guard.empty() || sizes.empty() ? "" : " and ") + sizes;
+  }
+  return {};
+}
+
+// A remembered schedule that is no longer legal is passed over.
+bool KernelSet::recall(Member& member, const Problem& problem, const std::string& key) const {
+  if (!problem.multiplies() || options_.constraints != Constraints()) return false;
+  const std::optional<std::string> text =
+      options_.remembered ? options_.remembered(key) : rememberedSchedule(key);
+  const std::optional<Candidate> tuned =
+      text ? candidateFor(member.report.problem, target_, *text) : std::nullopt;
+  if (!tuned) return false;
+  putFirst(member.report.candidates, *tuned);
+  member.report.notes.emplace_back("the schedule was found by `lanewise tune`");
+  return member.isTuned = true;
+}
+
+Result<std::vector<KernelSet::Member>> KernelSet::scheduleOne(const Tier& tier) const {
+  const PendingKernel& kernel = tier.kernel;
+  Member member{tier.blank, {tier.box}};
   KernelReport& report = member.report;
   report.key = tuningKey(report.problem, kernel.constraints, *target_.chip);
+  if (Member trial = member;
+      tier.use == Specialisation::Use::IfTuned && !recall(trial, report.problem, report.key))
+    return std::vector<Member>();
   std::vector<Candidate>& ranked = report.candidates;
   ranked = LW_TRY(rankSchedules(report.problem, target_, kernel.constraints,
                                 std::max(options_.candidates, kReserve)));
-  if (const std::optional<Candidate> tuned = recall(report, target_, options_)) {
-    putFirst(ranked, *tuned);
-    report.notes.emplace_back("the schedule was found by `lanewise tune`");
-  } else if (kernel.preferred && kernel.preferred->schedule != ranked.front().schedule) {
+  if (!recall(member, report.problem, report.key) && kernel.preferred &&
+      kernel.preferred->schedule != ranked.front().schedule) {
     putFirst(ranked, *kernel.preferred);
     report.notes.emplace_back(
         "the schedule is the one for plain weights, since no other is estimated clearly quicker");
   }
-  return {};
+  return std::vector{member};
+}
+
+Result<std::vector<KernelSet::Member>> KernelSet::scheduleParts(const Tier& tier) const {
+  const Constraints& constraints = tier.kernel.constraints;
+  Problem problem = tier.blank.problem;
+  const Facts facts(problem, target_, 16);
+  const int most = constraints[Field::TileM]                                ? 1
+                   : !tier.purpose.empty()                                  ? kMostUnalignedParts
+                   : facts.operands.m.gathered || facts.operands.n.gathered ? kMostGatheringParts
+                                                                            : kMostParts;
+  const std::vector<RangePart> parts = LW_TRY(
+      coverSizes(problem, target_, constraints, rangeOf(problem, tier.kernel, options_.ranges),
+                 {most, std::max(options_.candidates, kReserve)}));
+  const bool mayBeTuned = options_.remembered || hasTuningResults(target_.chip->name);
+  std::vector<Member> members;
+  for (const auto& [number, part] : llvm::enumerate(parts)) {
+    Member& member = members.emplace_back(tier.blank, part.boxes);
+    KernelReport& report = member.report;
+    if (parts.size() > 1) report.symbol += fmt::format("_part{}", number);
+    report.problem.expected = part.cellEnds[0];
+    report.key = cellKey(report.problem, constraints, *target_.chip);
+    report.candidates = part.candidates;
+    // Another range, or another version, may have made a different cell the middle one.
+    for (const PerAxis<int64_t>& end : part.cellEnds) {
+      problem.expected = end;
+      if (!mayBeTuned || recall(member, problem, cellKey(problem, constraints, *target_.chip)))
+        break;
+    }
+  }
+  return members;
 }
 
 Status KernelSet::generate(CodeGenerator generator) {
   Expr taken = 0;
-  for (Member& member : members_) {
+  for (Tier& tier : tiers_) {
     // The schedule that replaces one that spills may assume more, and so leave sizes over.
-    std::vector<Candidate>& ranked = member.report.candidates;
-    if (ranked.empty()) LW_TRY(schedule(member));
-    KernelCode code = LW_TRY(generateWithoutSpills(member, generator));
-    ranked.resize(std::clamp<size_t>(options_.candidates, 1, ranked.size()));
-    noteTypes(member.report);
-
-    const Expr applies = appliesWhen(member);
-    built_.push_back({member.report, std::move(code)});
-    describeLaunch(built_.back(), member.kernel, equal(taken, 0) && applies, target_);
+    LW_TRY(schedule(tier));
+    for (Member& member : *tier.members) {
+      KernelReport& report = member.report;
+      KernelCode code = LW_TRY(generateWithoutSpills(tier, report, generator));
+      report.candidates.resize(
+          std::clamp<size_t>(options_.candidates, 1, report.candidates.size()));
+      built_.push_back({report, std::move(code)});
+      describeLaunch(built_.back(), tier.kernel, equal(taken, 0) && appliesWhen(tier, member),
+                     target_);
+    }
+    const Expr applies = appliesWhen(tier);
     if (applies == 1) break;
     taken = taken || applies;
   }
   return {};
 }
 
-Result<KernelCode> KernelSet::generateWithoutSpills(Member& member, CodeGenerator generator) {
-  const PendingKernel& kernel = member.kernel;
-  std::vector<Candidate>& ranked = member.report.candidates;
+Result<KernelCode> KernelSet::generateWithoutSpills(const Tier& tier, KernelReport& report,
+                                                    CodeGenerator generator) {
+  const PendingKernel& kernel = tier.kernel;
+  std::vector<Candidate>& ranked = report.candidates;
   const auto program = [&]() -> Result<mlir::OwningOpRef<mlir::func::FuncOp>> {
     mlir::OwningOpRef<mlir::func::FuncOp> function = kernel.copy("").function;
+    function->setName(report.symbol);
+    if (kernel.isDynamic()) setExpected(lw::contractionOf(*function), report.problem.expected);
     LW_TRY(build(*function, ranked.front().schedule));
     return function;
   };
-  Retreat retreat(member.report.problem, target_, kernel.constraints, kernel.isDynamic());
+  // A part's runners-up were ranked over all its sizes, which makes them better than a smaller
+  // tile.
+  Retreat retreat(report.problem, target_, kernel.constraints,
+                  kernel.isDynamic() && tier.use != Specialisation::Use::Divided);
   const std::vector<Spill> earlier = spills_;
   for (;;) {
     const Schedule attempt = ranked.front().schedule;
@@ -166,7 +182,7 @@ Result<KernelCode> KernelSet::generateWithoutSpills(Member& member, CodeGenerato
     }
     const int lacking = known.value_or(code.spills());
     std::vector<Candidate> rest = retreat.from(ranked, lacking);
-    member.report.notes.push_back(fmt::format(
+    report.notes.push_back(fmt::format(
         "a {}x{}x{} tile on {} waves spills {} registers{}, {}", attempt.tile.m, attempt.tile.n,
         attempt.tile.k, attempt.waveCount(), lacking, known ? " in a kernel for other sizes" : "",
         rest.empty() ? "but there is no other choice" : "so it was passed over"));

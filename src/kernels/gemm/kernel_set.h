@@ -25,18 +25,32 @@ class KernelSet {
   [[nodiscard]] std::span<const BuiltKernel<KernelReport>> built() const { return built_; }
 
  private:
-  struct Member : Specialisation {
+  struct Member {
     KernelReport report;
+    std::vector<SizeBox> boxes;  ///< No two members of a tier share a size.
+    bool isTuned = false;
+  };
+  /// The kernels of one specialisation.
+  struct Tier : Specialisation {
+    KernelReport blank;                          ///< What its members' reports start from.
+    std::optional<std::vector<Member>> members;  ///< Once they have been scheduled.
   };
 
-  Status schedule(Member& member) const;
-  [[nodiscard]] Expr appliesWhen(const Member& member) const;
-  Result<KernelCode> generateWithoutSpills(Member& member, CodeGenerator generator);
+  Status schedule(Tier& tier) const;
+  [[nodiscard]] Result<std::vector<Member>> scheduleOne(const Tier& tier) const;
+  [[nodiscard]] Result<std::vector<Member>> scheduleParts(const Tier& tier) const;
+  bool recall(Member& member, const Problem& problem, const std::string& key) const;
+  [[nodiscard]] Expr assumedBy(const Tier& tier, const Member& member) const;
+  [[nodiscard]] Expr appliesWhen(const Tier& tier, const Member& member) const;
+  /// When one of its members runs, unless an earlier tier's does.
+  [[nodiscard]] Expr appliesWhen(const Tier& tier) const;
+  Result<KernelCode> generateWithoutSpills(const Tier& tier, KernelReport& report,
+                                           CodeGenerator generator);
 
   const Target& target_;
   const Options& options_;
-  std::vector<Member> members_;
-  /// Each member assumes less than the last, and so would spill where that one did.
+  std::vector<Tier> tiers_;
+  /// Each tier assumes less than the last, and so would spill where that one did.
   std::vector<Spill> spills_;
   std::vector<BuiltKernel<KernelReport>> built_;
 };

@@ -4,6 +4,7 @@
 
 #include "bundle/packed_layout.h"
 #include "hardware/chip.h"
+#include "kernels/gemm/dynamic/size_grid.h"
 #include "kernels/gemm/scheduling/schedule.h"
 
 namespace lanewise::gemm {
@@ -17,6 +18,8 @@ struct Options {
   DataTiling dataTiling = DataTiling::Auto;
   /// The layout of weights that are already packed.
   std::optional<PackedLayout> packedLike;
+  /// For each of the bundle's dynamic sizes, the values that it should be quick for. May be empty.
+  std::vector<Interval> ranges;
   /// How many schedules to keep in each kernel's report, the chosen one included.
   size_t candidates = 6;
 

@@ -25,6 +25,10 @@ std::string tuningKey(const Problem& problem, const Constraints& constraints, co
   return fmt::format("{}-{:016x}", chip.name, llvm::xxh3_64bits(text));
 }
 
+std::string cellKey(const Problem& problem, const Constraints& constraints, const Chip& chip) {
+  return tuningKey(problem, constraints, chip) + "-cell";
+}
+
 std::optional<Candidate> candidateFor(const Problem& problem, const Target& target,
                                       std::string_view schedule) {
   Constraints constraints;

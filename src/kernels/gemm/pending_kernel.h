@@ -27,6 +27,10 @@ struct PendingKernel : KernelCall {
 /// released must still be looked up: to put more into it, look up the new key and then this one.
 std::string tuningKey(const Problem& problem, const Constraints& constraints, const Chip& chip);
 
+/// The same, for the kernel that serves the cell of the `SizeGrid` which ends at the problem's
+/// expected extents.
+std::string cellKey(const Problem& problem, const Constraints& constraints, const Chip& chip);
+
 /// Nothing if the schedule, as `--set` takes it, is not legal for the problem.
 std::optional<Candidate> candidateFor(const Problem& problem, const Target& target,
                                       std::string_view schedule);

@@ -5,9 +5,6 @@
 namespace lanewise::gemm {
 namespace {
 
-/// The largest extent of each class of dynamic rows, which is also the one it is scheduled for.
-constexpr int64_t kFewRows = 16;
-constexpr int64_t kSomeRows = 128;
 constexpr int64_t kAlignment = 16;
 
 PendingKernel withoutProduct(const PendingKernel& kernel) {
@@ -57,6 +54,29 @@ std::optional<Specialisation> withAlignedRows(const PendingKernel& kernel, const
   return withMultiples(kernel, sizes, factor);
 }
 
+/// Tuning results of format 1 may be stored for these classes of sizes: up to 16 rows, up to 16
+/// columns, up to 128 rows, and the rest. Each is scheduled for its largest extent.
+void addTunedClasses(const Specialisation& usual, bool byRows, std::vector<Specialisation>& all) {
+  const Problem problem = usual.kernel.problem();
+  SizeBox rest;
+  const auto add = [&](const SizeBox& box, const std::string& suffix) {
+    return all
+        .emplace_back(usual.kernel.copy(suffix), usual.condition, "", Specialisation::Use::IfTuned,
+                      box)
+        .kernel.contraction();
+  };
+  for (const auto& [axis, most] : {std::pair(Axis::M, 16), {Axis::N, 16}, {Axis::M, 128}}) {
+    if (!byRows || problem.extents[axis].constant()) continue;
+    SizeBox box = rest;
+    box[axis].most = most;
+    rest[axis].least = most + 1;
+    PerAxis<int64_t> expected = problem.expected;
+    expected[axis] = most;
+    setExpected(add(box, fmt::format("_{}{}", nameOf(axis), most)), expected);
+  }
+  add(rest, "_tuned");
+}
+
 }  // namespace
 
 std::vector<Specialisation> specialise(const PendingKernel& kernel, const Target& target) {
@@ -71,33 +91,30 @@ std::vector<Specialisation> specialise(const PendingKernel& kernel, const Target
                        std::string purpose) -> Specialisation& {
     return all.emplace_back(from.kernel.copy(suffix), from.condition, std::move(purpose));
   };
-  const auto expect = [&](Specialisation& which, Axis axis, int64_t extent) {
-    PerAxis<int64_t> expected = which.kernel.problem().expected;
-    expected[axis] = extent;
-    setExpected(which.kernel.contraction(), expected);
-  };
   if (problem.multiplies() && !problem.extents.k.constant()) {
     all.push_back({assumingNothing(withoutProduct(kernel)),
                    equal(kernel.hostValue(problem.extents.k), 0), "k = 0"});
   }
 
-  // A convolution's kernels are slow to compile, and its rows are seldom few.
-  const Facts facts(problem, target, 16);
-  const bool byRows = problem.multiplies() && !facts.operands.m.gathered &&
-                      !facts.operands.n.gathered && !kernel.constraints[Field::TileM];
   const Specialisation plain{kernel};
   const std::optional<Specialisation> aligned = withAlignedRows(kernel, target);
   const Specialisation& usual = aligned ? *aligned : plain;
-  for (const auto& [axis, most] :
-       {std::pair(Axis::M, kFewRows), {Axis::N, kFewRows}, {Axis::M, kSomeRows}}) {
-    if (!byRows || problem.extents[axis].constant()) continue;
-    Specialisation& few = add(usual, fmt::format("_{}{}", nameOf(axis), most),
-                              fmt::format("{} <= {}", nameOf(axis), most));
-    few.condition = few.condition && kernel.hostValue(problem.extents[axis]) <= most;
-    expect(few, axis, most);
+  const bool divides = problem.multiplies() && llvm::any_of(kAxes, [&](Axis axis) {
+                         return !problem.extents[axis].constant();
+                       });
+  const Specialisation::Use use =
+      divides ? Specialisation::Use::Divided : Specialisation::Use::Once;
+  if (divides) {
+    const Facts facts(problem, target, 16);
+    addTunedClasses(usual,
+                    !facts.operands.m.gathered && !facts.operands.n.gathered &&
+                        !kernel.constraints[Field::TileM],
+                    all);
   }
-  add(usual, "", "other sizes");
-  if (aligned) add(plain, "_unaligned", "unaligned rows");
+  add(usual, "", divides ? "" : "other sizes").use = use;
+  if (aligned && divides)
+    add(plain, "_unaligned_tuned", "unaligned rows").use = Specialisation::Use::IfTuned;
+  if (aligned) add(plain, "_unaligned", "unaligned rows").use = use;
   if (problem.multiplies() && kernel.constraints[Field::AddressBits] != 64) {
     add(plain, "_far", "offsets past 2 GiB").kernel.constraints[Field::AddressBits] = 64;
   }
