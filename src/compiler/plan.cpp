@@ -1,5 +1,6 @@
 #include "compiler/plan.h"
 
+#include "compiler/convolutions.h"
 #include "dialect/rows.h"
 #include "kernels/approximations.h"
 #include "kernels/gemm/rewrites/rewrites.h"
@@ -32,9 +33,13 @@ Result<KernelPlan> rewrite(Program program, const CompileOptions& options) {
   return KernelPlan{std::move(program), std::move(kernels)};
 }
 
+bool asksForPacking(const gemm::Options& options) {
+  return options.packedLike || options.dataTiling == gemm::DataTiling::Rhs ||
+         options.dataTiling == gemm::DataTiling::All;
+}
+
 bool steersProducts(const gemm::Options& options) {
-  return options.constraints != gemm::Constraints() || options.packedLike ||
-         options.dataTiling == gemm::DataTiling::Rhs || options.dataTiling == gemm::DataTiling::All;
+  return options.constraints != gemm::Constraints() || asksForPacking(options);
 }
 
 bool multiplies(const KernelCall& call) {
@@ -42,8 +47,8 @@ bool multiplies(const KernelCall& call) {
   return contraction && !contraction.getLhs().empty();
 }
 
-/// The keys of the plan's products that have a tuning result.
-std::set<std::string> tunedKeys(const KernelPlan& plan, const Target& target) {
+/// How many of the plan's different products have a tuning result.
+size_t countTuned(const KernelPlan& plan, const Target& target) {
   std::set<std::string> keys;
   for (const AnyKernel& kernel : plan.kernels) {
     if (!multiplies(callOf(kernel))) continue;
@@ -53,33 +58,91 @@ std::set<std::string> tunedKeys(const KernelPlan& plan, const Target& target) {
       if (rememberedSchedule(key)) keys.insert(key);
     }
   }
-  return keys;
+  return keys.size();
 }
+
+/// The rewrites that the options rule out by themselves.
+std::set<Rewrite> ruledOutBy(const CompileOptions& options) {
+  std::set<Rewrite> rewrites;
+  // An inserted zero times an infinite weight is a NaN, which skipping it would lose.
+  if (options.strict) rewrites.insert(Rewrite::SplitPhases);
+  if (asksForPacking(options.gemm))
+    rewrites.insert({Rewrite::SplitPhases, Rewrite::ArrangeConvolutions});
+  return rewrites;
+}
+
+class Planner {
+ public:
+  Planner(std::string_view source, std::string_view fileName, mlir::MLIRContext& context,
+          const CompileOptions& options)
+      : source_(source), fileName_(fileName), context_(context), options_(options) {}
+
+  Result<KernelPlan> plan() {
+    const ImportOptions wanted{
+        .function = options_.function,
+        .signedBytesOnly = gemm::UnsignedBytes::needFlipping(options_.target),
+        .asWritten = ruledOutBy(options_)};
+    Program program = LW_TRY(import(wanted));
+    // The user who sets a field of rows wants rows.
+    std::set<Rewrite> revocable = program.rewrites;
+    if (!options_.rows.text().empty()) revocable.erase(Rewrite::FoldSums);
+    const bool hasProduct = llvm::any_of(program.kernels, multiplies);
+    Result<KernelPlan> plan = rewrite(std::move(program), options_);
+
+    if (revocable.contains(Rewrite::FoldSums) && steersProducts(options_.gemm) &&
+        (!hasProduct || !plan))
+      return planWithout(wanted, {Rewrite::FoldSums});
+    const bool mayBeTuned = plan && !options_.gemm.remembered &&
+                            options_.gemm.constraints == gemm::Constraints() &&
+                            hasTuningResults(options_.target.chip->name);
+    if (!mayBeTuned || revocable.empty()) return plan;
+    return keepTuningResults(*std::move(plan), wanted, revocable);
+  }
+
+ private:
+  Result<Program> import(const ImportOptions& how) {
+    return importWithQuickestWays(how, options_, [&](const ImportOptions& each) {
+      return importProgram(source_, fileName_, context_, each);
+    });
+  }
+
+  Result<KernelPlan> planWithout(ImportOptions how, const std::set<Rewrite>& rewrites) {
+    how.asWritten.insert(rewrites.begin(), rewrites.end());
+    return rewrite(LW_TRY(import(how)), options_);
+  }
+
+  /// If the function as it is written has more tuning results than `plan`, gives up the rewrites
+  /// that lose some.
+  KernelPlan keepTuningResults(KernelPlan plan, const ImportOptions& wanted,
+                               std::set<Rewrite> revocable) {
+    // Without its phases, a convolution may go another way than it does with them.
+    if (revocable.contains(Rewrite::SplitPhases)) revocable.insert(Rewrite::ArrangeConvolutions);
+    Result<KernelPlan> written = planWithout(wanted, revocable);
+    const size_t tuned = written ? countTuned(*written, options_.target) : 0;
+    if (tuned <= countTuned(plan, options_.target)) return plan;
+    std::set<Rewrite> givenUp = revocable;
+    for (const Rewrite each : revocable) {
+      std::set<Rewrite> fewer = givenUp;
+      fewer.erase(each);
+      if (fewer.empty()) break;
+      Result<KernelPlan> trial = planWithout(wanted, fewer);
+      if (!trial || countTuned(*trial, options_.target) < tuned) continue;
+      givenUp = fewer;
+      written = std::move(trial);
+    }
+    return *std::move(written);
+  }
+
+  std::string_view source_, fileName_;
+  mlir::MLIRContext& context_;
+  const CompileOptions& options_;
+};
 
 }  // namespace
 
 Result<KernelPlan> planKernels(std::string_view source, std::string_view fileName,
                                mlir::MLIRContext& context, const CompileOptions& options) {
-  ImportOptions import{.function = options.function,
-                       .signedBytesOnly = gemm::UnsignedBytes::needFlipping(options.target)};
-  Program program = LW_TRY(importProgram(source, fileName, context, import));
-  const bool hasChoice = program.foldsSums && options.rows.text().empty();
-  const bool hasProduct = llvm::any_of(program.kernels, multiplies);
-  Result<KernelPlan> plan = rewrite(std::move(program), options);
-  const bool wantsProducts = steersProducts(options.gemm) && (!hasProduct || !plan);
-  const bool mayBeTuned = plan && !options.gemm.remembered &&
-                          options.gemm.constraints == gemm::Constraints() && hasChoice &&
-                          hasTuningResults(options.target.chip->name);
-  if (!hasChoice || !(wantsProducts || mayBeTuned)) return plan;
-
-  import.sumsAsProducts = true;
-  Result<KernelPlan> products =
-      rewrite(LW_TRY(importProgram(source, fileName, context, import)), options);
-  if (wantsProducts) return products;
-  const bool usesMoreResults =
-      products && !std::ranges::includes(tunedKeys(*plan, options.target),
-                                         tunedKeys(*products, options.target));
-  return std::move(usesMoreResults ? products : plan);
+  return Planner(source, fileName, context, options).plan();
 }
 
 }  // namespace lanewise

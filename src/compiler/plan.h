@@ -11,9 +11,9 @@ struct KernelPlan {
   std::vector<AnyKernel> kernels;  ///< In launch order.
 };
 
-/// A sum with no matrix in it is a kernel of rows. It is a product instead where the user has
-/// something that only a product can use: a tuning result for it, packed weights, or settings that
-/// no other kernel would take.
+/// Each `Rewrite` of the front end is made, unless the user has something that only the product as
+/// it is written can use: a tuning result for it, packed weights, or settings that no other kernel
+/// would take.
 Result<KernelPlan> planKernels(std::string_view source, std::string_view fileName,
                                mlir::MLIRContext& context, const CompileOptions& options);
 

@@ -48,20 +48,27 @@ class ProgramBuilder {
     }
     while (!pending_.empty()) {
       const auto last = pending_.extract(std::prev(pending_.end()));
-      LW_TRY(addKernel(last.key(), last.mapped()));
+      LW_TRY(addKernels(last.key(), last.mapped()));
     }
     if (isIncomplete_) return refuse(function_, "has too many lookups in operands of products");
     std::ranges::reverse(program_.kernels);
+    const Arrangement& arrangement = plan_.arrangement();
+    for (const std::vector<Way>& offered : arrangement.offered)
+      program_.convolutions.push_back({offered});
     for (auto [i, kernel] : llvm::enumerate(program_.kernels)) {
       kernel.function.setName(kernelName(function_.getName(), i));
       kernel.position = i;
+      const auto number = arrangement.numbers.find(ops_[ops_.size() - 1 - i]);
+      if (number != arrangement.numbers.end())
+        program_.convolutions[number->second].kernels.push_back(i);
     }
     shareScratch(program_);
     if (program_.scratch.size() > kMaxLiveTensors) {
       return refuse(function_, "needs more than {} intermediate tensors at once", kMaxLiveTensors);
     }
     markAliases(program_);
-    program_.foldsSums = plan_.foldsSums();
+    program_.rewrites = plan_.rewrites();
+    if (arrangement.changesAny) program_.rewrites.insert(Rewrite::ArrangeConvolutions);
     program_.interface.requirements = shapes_.sizes().requirements();
     return std::move(program_);
   }
@@ -109,17 +116,47 @@ class ProgramBuilder {
     return op ? separations_.lookup(op->getResult(0)) : Separation();
   }
 
-  Status addKernel(const Stage& stage, std::vector<Output> outputs) {
+  Status addKernels(const Stage& stage, const std::vector<Output>& outputs) {
+    const std::span<const Phase> phases =
+        stage.elementwiseOrder ? std::span<const Phase>() : plan_.groups()[stage.group].phases;
+    if (phases.empty()) return addKernel(stage, outputs, nullptr);
+    for (const Phase& phase : llvm::reverse(phases)) {
+      LW_TRY(addKernel(stage, outputs, &phase));
+      program_.kernels.back().notes.push_back(fmt::format(
+          "the inserted zeros are skipped, {} (not with --strict)",
+          phases.size() == 1
+              ? "as every output has equally many taps that miss them"
+              : fmt::format("in {} launches for outputs with different taps", phases.size())));
+    }
+    return {};
+  }
+
+  /// A copy for a convolution is a kernel of rows with nothing to fold, as a lane that has a block
+  /// of them can both load and store whole vectors.
+  [[nodiscard]] bool isCopyInRows(Value value) const {
+    const Extents extents = shapes_.of(value);
+    return plan_.arrangement().copies.contains(value) && separationOf(value).failures == 0 &&
+           productOf(std::span(extents).subspan(1)).constant();
+  }
+
+  [[nodiscard]] Space spaceOfElements(Value value) const {
+    const Extents extents = shapes_.of(value);
+    if (!isCopyInRows(value)) return elementwiseSpace(extents, separationOf(value));
+    PerAxis<std::vector<int>> axes;
+    llvm::append_range(axes.m, llvm::seq(static_cast<int>(extents.size())));
+    return {extents, axes};
+  }
+
+  Status addKernel(const Stage& stage, std::vector<Output> outputs, const Phase* phase) {
     const Value first = outputs[0].value;
     const Group* group = stage.elementwiseOrder ? nullptr : &plan_.groups()[stage.group];
     Operation* op = group ? group->op : first.getDefiningOp();
     if (!op) op = function_;
-    const Extents extents = shapes_.of(first);
-    const Space space = group ? group->space : elementwiseSpace(extents, separationOf(first));
+    const Space space = phase ? phase->space : group ? group->space : spaceOfElements(first);
     LW_TRY(limitAxes(op, space));
     // With nothing to reduce, the result is the initial value.
     const bool reduces = group && space.extents().k != 0;
-    const bool isRows = group && !group->product;
+    const bool isRows = group ? !group->product : isCopyInRows(first);
     KernelBuilder kernel(*program_.module, op->getLoc(), reduces ? space : space.withoutK(),
                          isRows ? KernelBuilder::Family::Rows : KernelBuilder::Family::Contraction);
 
@@ -131,24 +168,29 @@ class ProgramBuilder {
       return arguments[value] = kernel.addBuffer(value.getType());
     };
     Elements::Context context{op, shapes_, plan_, kernel, bufferOf, separations_, kMaxOperations};
+    context.group = group;
+    context.phase = phase;
     if (reduces && !isRows) LW_TRY(buildOperands(context, *group));
 
     Elements elements(context, group ? stage.group : -1);
     kernel.enter(kernel.lastRegion());
-    if (!group) kernel.keepWithin(extents);
+    if (!group) kernel.keepWithin(shapes_.of(first));
+    if (phase) kernel.exchangeBounds(phase->bounds);
     if (group && !isRows)
-      elements.define(op->getResult(0), LW_TRY(finishSum(kernel, elements, *group)));
+      elements.define(op->getResult(0), LW_TRY(finishSum(context, elements, *group)));
     for (Output& output : outputs) {
-      output.index = group ? *plan_[output.value].index : space.loops();
+      output.index = group ? context.located(*plan_[output.value].index) : space.loops();
       output.element = LW_TRY(group ? elements.at(output.value, {})
                                     : elements.compute(output.value, output.index));
     }
-    if (isRows && reduces) adoptProducers(elements, outputs);
+    if (isRows && reduces && !phase) adoptProducers(elements, outputs);
     kernel.reportBadIndices();
+    const bool isLast = !phase || phase == &group->phases.back();
     for (const Output& output : outputs) {
       const Extents shape = shapes_.of(output.value);
       buffers.push_back(output.buffer);
-      if (readLater_.contains(output.value) && homes_.lookup(output.value) == output.buffer) {
+      if (isLast && readLater_.contains(output.value) &&
+          homes_.lookup(output.value) == output.buffer) {
         buffers.back().holds = names_.lookup(output.value);
         if (output.buffer.kind == KernelArgument::Kind::Scratch)
           buffers.back().heldBytes = program_.scratch[output.buffer.index].bytes;
@@ -184,7 +226,7 @@ class ProgramBuilder {
       Elements elements(context, -1, false);
       Value product;
       for (const Value factor : factors) {
-        const Value value = LW_TRY(elements.inBody(group.op, factor, kernel.space().loops()));
+        const Value value = LW_TRY(elements.inBody(group.op, factor, context.loops()));
         product = product ? kernel.arithmetic<arith::MulFOp, arith::MulIOp>(product, value) : value;
       }
       return product;
@@ -196,10 +238,12 @@ class ProgramBuilder {
   }
 
   /// Adds the initial value to the sum, and only then rounds to the result's type.
-  static Result<Value> finishSum(KernelBuilder& kernel, Elements& elements, const Group& group) {
+  static Result<Value> finishSum(Elements::Context& context, Elements& elements,
+                                 const Group& group) {
+    KernelBuilder& kernel = context.kernel;
     linalg::LinalgOp op = group.op;
     const Value accumulator = op.getMatchingBlockArgument(op.getDpsInitOperand(0));
-    const Value initial = LW_TRY(elements.inBody(op, accumulator, kernel.space().loops()));
+    const Value initial = LW_TRY(elements.inBody(op, accumulator, context.loops()));
     if (kernel.contraction().getLhs().empty()) return initial;
 
     const Type type = initial.getType();
@@ -248,6 +292,7 @@ class ProgramBuilder {
     }
     KernelCall& added = program_.kernels.emplace_back();
     added.function = kernel.function();
+    ops_.push_back(context.op);
     for (const Value sum : context.foldedSums) {
       if (names_.contains(sum)) added.foldedSums.push_back(nameOfWhole(names_.at(sum)));
     }
@@ -263,6 +308,7 @@ class ProgramBuilder {
   Separations& separations_;
   const ValueNames& names_;
   Program program_;
+  std::vector<Operation*> ops_;  ///< That each kernel is made for, in the order of building.
   std::map<Stage, std::vector<Output>> pending_;
   DenseMap<Value, KernelArgument> homes_;
   DenseSet<Value> readLater_;  ///< From memory, by the kernels built so far.
@@ -298,6 +344,9 @@ Result<Program> formContractions(ModuleOp module, const ImportOptions& options) 
   module.getContext()->loadDialect<arith::ArithDialect, lw::LwDialect>();
   const func::FuncOp function = LW_TRY(prepareFunction(module, options.function));
   hoistZeroPoints(function, options.signedBytesOnly);
+  const bool arranges = !options.asWritten.contains(Rewrite::ArrangeConvolutions);
+  const Arrangement arrangement =
+      arrangeConvolutions(function, arranges ? options.ways : std::span<const Way>());
   const ValueNames names = takeNames(function);
   const Shapes shapes = LW_TRY(Shapes::infer(function));
 
@@ -307,7 +356,7 @@ Result<Program> formContractions(ModuleOp module, const ImportOptions& options) 
   for (int attempt = 1;; ++attempt) {
     const Separations before = separations;
     const FusionPlan plan =
-        LW_TRY(FusionPlan::make(function, shapes, separations, options.sumsAsProducts));
+        LW_TRY(FusionPlan::make(function, shapes, separations, arrangement, options.asWritten));
     Result<Program> program = ProgramBuilder(function, shapes, plan, separations, names).build();
     const bool hasAnotherWay = llvm::any_of(separations, [&](const auto& entry) {
       return entry.second.changesKernelFrom(before.lookup(entry.first));

@@ -4,6 +4,7 @@
 #include <mlir/IR/BuiltinOps.h>
 #include <mlir/IR/OwningOpRef.h>
 
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +14,23 @@
 #include "support/error.h"
 
 namespace lanewise {
+
+/// A change that the front end makes to a function's products. What a user has stored for the
+/// product as it is written, a tuning result or packed weights, does not fit the changed one. So
+/// each can be turned off, and compiler/plan.cpp does that where it would lose such a thing.
+enum class Rewrite {
+  FoldSums,            ///< A sum with no matrix in it becomes an `lw.rows`.
+  SplitPhases,         ///< A transposed convolution skips its inserted zeros.
+  ArrangeConvolutions  ///< A convolution goes the `Way` that is asked for.
+};
+
+/// How a convolution is computed. The front end offers these, and leaves the choice to its caller.
+enum class Way {
+  InPlace,    ///< As a product that reads its operands where they lie.
+  CopyImage,  ///< As a product that reads a copy of its image, with the channels innermost.
+  CopyBoth,   ///< The same for both operands, as far as they do not lie so already.
+  Folded      ///< As rows, with no matrix instructions.
+};
 
 /// A user's function as kernels of the `lw` dialect.
 struct Program {
@@ -28,8 +46,15 @@ struct Program {
   /// A kernel with no points (b, m or n is 0) must be skipped. One whose k is 0 must still run its
   /// epilogue.
   std::vector<KernelCall> kernels;
-  /// Whether `ImportOptions::sumsAsProducts` would give other kernels.
-  bool foldsSums = false;
+  /// Those that changed something.
+  std::set<Rewrite> rewrites;
+
+  struct Convolution {
+    std::vector<Way> offered;     ///< Other than `Way::InPlace`.
+    std::vector<size_t> kernels;  ///< That it takes, its copies' included, in launch order.
+  };
+  /// In the function's order.
+  std::vector<Convolution> convolutions;
 };
 
 struct ImportOptions {
@@ -37,8 +62,11 @@ struct ImportOptions {
   std::string function;
   /// Unsigned bytes that have a zero point are made signed, which then costs no further sum.
   bool signedBytesOnly = false;
-  /// Every sum becomes an `lw.contraction`, even if it has no matrix in it.
-  bool sumsAsProducts = false;
+  /// The rewrites to leave out.
+  std::set<Rewrite> asWritten;
+  /// For each of `Program::convolutions`. One with no entry, or with a way that is not offered,
+  /// stays in place.
+  std::vector<Way> ways;
 };
 
 /// Adds the dialects that a user's function may be written in. Each is loaded when first used.

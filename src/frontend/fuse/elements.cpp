@@ -18,7 +18,8 @@ Operation* outermost(Operation* op) {
 }  // namespace
 
 void Elements::define(Value value, Value element) {
-  known_[value].push_back({*context_.plan[value].index, {}, element});
+  known_[value].push_back(
+      {context_.located(*context_.plan[value].index), kernel_.bounds(), element});
 }
 
 std::optional<std::pair<Value, TensorIndex>> Elements::computedOnTheWay(Value value) {
@@ -44,7 +45,7 @@ Result<Value> Elements::at(Value value, TensorIndex index) {
     if (extent == 1) position = IndexForm();
   }
   const bool fused = isInThisEpilogue(value);
-  if (fused) index = *context_.plan[value].index;
+  if (fused) index = context_.located(*context_.plan[value].index);
   for (const Known& known : known_[value]) {
     if (known.index == index && known.bounds == kernel_.bounds()) return known.element;
   }
@@ -81,7 +82,8 @@ Result<Value> Elements::compute(Value value, const TensorIndex& index) {
   }
   if (isReshape(op)) return ofReshape(value, index);
   if (const Reduction* reduction = context_.plan.reductionOf(op))
-    return ofReduction(cast<OpResult>(value), *reduction);
+    return ofReduction(cast<OpResult>(value),
+                       {context_.located(reduction->loops), reduction->accumulations});
   if (isa<linalg::LinalgOp>(op)) return ofStructured(cast<OpResult>(value), index);
   if (isa<tensor::EmptyOp>(op)) return kernel_.zero(value.getType());
   if (isa<tensor::SplatOp>(op)) return at(op->getOperand(0), {});

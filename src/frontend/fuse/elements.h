@@ -29,6 +29,18 @@ class Elements {
     bool isIncomplete = false;
     /// The results of the float sums that were folded.
     std::vector<mlir::Value> foldedSums;
+    /// What the kernel computes, unless it is elementwise: a group, and perhaps just one phase.
+    const Group* group = nullptr;
+    const Phase* phase = nullptr;
+
+    /// Of the group's first op, at the kernel's points.
+    [[nodiscard]] const TensorIndex& loops() const {
+      return phase ? phase->loops : group->space.loops();
+    }
+    /// An index of the plan, which is over the group's points, at the kernel's.
+    [[nodiscard]] TensorIndex located(const TensorIndex& index) const {
+      return phase ? group->space.atLoops(index, phase->loops).value() : index;
+    }
   };
 
   /// `group` is the one whose results this region computes, or -1.

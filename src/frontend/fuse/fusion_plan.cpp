@@ -88,11 +88,17 @@ bool usesK(const TensorIndex& index) {
   return llvm::any_of(index, [](const IndexForm& form) { return form.uses(Axis::K); });
 }
 
+/// Whether each phase of the group can tell where its points lie in a tensor.
+bool servesAllPhases(const Group& group, const TensorIndex& index) {
+  return group.phases.empty() || (!usesK(index) && group.space.atLoops(index, group.space.loops()));
+}
+
 }  // namespace
 
 Result<FusionPlan> FusionPlan::make(func::FuncOp function, const Shapes& shapes,
-                                    const Separations& separations, bool sumsAsProducts) {
-  FusionPlan plan(shapes, sumsAsProducts);
+                                    const Separations& separations, const Arrangement& arrangement,
+                                    const std::set<Rewrite>& asWritten) {
+  FusionPlan plan(shapes, arrangement, asWritten);
   for (const Value argument : function.getArguments()) {
     const int order = plan.placements_.size();
     plan.placements_[argument] = {.order = order,
@@ -131,9 +137,12 @@ Status FusionPlan::place(Operation* op, bool separate) {
                                     reduction ? reduction->loops : groups_[group].space.loops());
     } else if (common.latest >= 0 && !separate && depthInEpilogue < kMaxDepth) {
       placement.index = fusedIndex(result, common.latest);
+      if (placement.index && !servesAllPhases(groups_[common.latest], *placement.index))
+        placement.index.reset();
       if (placement.index) placement.depth = depthInEpilogue;
     }
     placement.stored = group >= 0 || separate || isStoredConstant(op) ||
+                       arrangement_->copies.contains(result) ||
                        (placement.index ? isWorthStoring(result, *placement.index, common.latest)
                                         : placement.depth >= kMaxDepth);
     placement.footprint =
@@ -178,18 +187,29 @@ Result<int> FusionPlan::addIfReduction(linalg::LinalgOp op, int latest, bool sep
   // A product is separated when its own body looks something up, which only rows can do.
   const auto footprintOf = [&](ArrayRef<Value> values) { return footprintOverLoops(op, values); };
   if (auto product = LW_TRY(asProduct(op, *shapes_, footprintOf)); product && !separate) {
-    if (sumsAsProducts_ || !reduces || hasMatrix(*product)) {
+    const bool hasNoMatrix = reduces && !hasMatrix(*product);
+    const bool folds = hasNoMatrix ? !asWritten_.contains(Rewrite::FoldSums)
+                                   : reduces && arrangement_->folded.contains(op);
+    if (!folds) {
+      splitIntoPhases(*product);
       groups_.push_back(*std::move(product));
       return groups_.size() - 1;
     }
-    foldsSums_ = true;
+    if (hasNoMatrix) rewrites_.insert(Rewrite::FoldSums);
   }
   if (!reduces) return -1;
   Group own = LW_TRY(asRows(op, loops, kept));
   SmallVector<Value> inputs(op.getRegionInputArgs());
   llvm::erase_if(inputs, [](Value input) { return input.use_empty(); });
   own.footprint = footprintOf(inputs);
+  if (!separate) splitIntoPhases(own);
   return addRows(std::move(own), latest, separate);
+}
+
+void FusionPlan::splitIntoPhases(Group& group) {
+  if (asWritten_.contains(Rewrite::SplitPhases)) return;
+  group.phases = phasesOf(group.op, group.space, group.product.has_value(), *shapes_);
+  if (!group.phases.empty()) rewrites_.insert(Rewrite::SplitPhases);
 }
 
 int FusionPlan::addRows(Group own, int latest, bool separate) {
@@ -197,7 +217,8 @@ int FusionPlan::addRows(Group own, int latest, bool separate) {
   const bool isOrdered = llvm::any_of(reduction.accumulations, [](const Accumulation& each) {
     return std::holds_alternative<Recurrence>(each);
   });
-  const bool staysAlone = isOrdered || separate || own.space.extents().k == 0;
+  const bool staysAlone =
+      isOrdered || separate || own.space.extents().k == 0 || !own.phases.empty();
   // A reduction that needs no other may still share its input with the one before it.
   for (const int number : {latest, static_cast<int>(groups_.size()) - 1}) {
     if (staysAlone || number < 0 || groups_[number].room == 0) continue;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "frontend/convolutions/ways.h"
 #include "frontend/fuse/group.h"
 #include "frontend/fuse/separation.h"
 
@@ -23,24 +24,27 @@ class FusionPlan {
   };
 
   static Result<FusionPlan> make(mlir::func::FuncOp function, const Shapes& shapes,
-                                 const Separations& separations, bool sumsAsProducts);
+                                 const Separations& separations, const Arrangement& arrangement,
+                                 const std::set<Rewrite>& asWritten);
 
   [[nodiscard]] const std::vector<Group>& groups() const { return groups_; }
   /// Null unless the op is a reduction in a group of rows.
   [[nodiscard]] const Reduction* reductionOf(mlir::Operation* op) const;
-  /// Whether `sumsAsProducts` would change the plan.
-  [[nodiscard]] bool foldsSums() const { return foldsSums_; }
+  /// Those that changed the plan.
+  [[nodiscard]] const std::set<Rewrite>& rewrites() const { return rewrites_; }
+  [[nodiscard]] const Arrangement& arrangement() const { return *arrangement_; }
   [[nodiscard]] const Placement& operator[](mlir::Value value) const {
     return placements_.at(value);
   }
 
  private:
-  FusionPlan(const Shapes& shapes, bool sumsAsProducts)
-      : shapes_(&shapes), sumsAsProducts_(sumsAsProducts) {}
+  FusionPlan(const Shapes& shapes, const Arrangement& arrangement, std::set<Rewrite> asWritten)
+      : shapes_(&shapes), arrangement_(&arrangement), asWritten_(std::move(asWritten)) {}
 
   Status place(mlir::Operation* op, bool separate);
   /// Returns the group's number, or -1 if the op reduces nothing.
   Result<int> addIfReduction(mlir::linalg::LinalgOp op, int latest, bool separate);
+  void splitIntoPhases(Group& group);
   int addRows(Group own, int latest, bool separate);
   [[nodiscard]] std::optional<TensorIndex> loopsInGroup(const Group& own, int number,
                                                         int latest) const;
@@ -53,8 +57,8 @@ class FusionPlan {
                                              llvm::ArrayRef<mlir::Value> values) const;
 
   const Shapes* shapes_;
-  bool sumsAsProducts_;
-  bool foldsSums_ = false;
+  const Arrangement* arrangement_;
+  std::set<Rewrite> asWritten_, rewrites_;
   std::vector<Group> groups_;
   llvm::DenseMap<mlir::Operation*, Reduction> reductions_;
   llvm::DenseMap<mlir::Value, Placement> placements_;

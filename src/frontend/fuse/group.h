@@ -1,5 +1,6 @@
 #pragma once
 
+#include "frontend/convolutions/phases.h"
 #include "frontend/match/accumulation.h"
 #include "frontend/shapes/footprint.h"
 #include "frontend/shapes/shapes.h"
@@ -20,6 +21,8 @@ struct Group {
   std::optional<Product> product;
   Footprint footprint;  ///< Of the first op's inputs, over its loops.
   int room = 0;         ///< For further reductions.
+  /// If there are any, each takes a kernel of its own, and none is built over `space`.
+  std::vector<Phase> phases;
 };
 
 /// One reduction of a group of rows.

@@ -68,6 +68,10 @@ class KernelBuilder {
   Result<mlir::Value> choose(const Choice& choice);
   /// From now on, nothing is read or written where a loop has run past its extent in `extents`.
   void keepWithin(const Extents& extents);
+  /// From now on, nothing is read or written where one of these fails. Returns those that held.
+  std::vector<Bound> exchangeBounds(std::vector<Bound> bounds) {
+    return std::exchange(bounds_, std::move(bounds));
+  }
   /// Those of the choices being built.
   [[nodiscard]] const std::vector<Bound>& bounds() const { return bounds_; }
 

@@ -66,8 +66,9 @@ Value pick(KernelBuilder& kernel, Value value, Value position) {
 
 Result<Value> Elements::ofReduction(OpResult result, const Reduction& reduction) {
   auto op = cast<linalg::LinalgOp>(result.getOwner());
-  if (context_.plan.groups()[group_].space.extents().k == 0)
-    return startOf(op, result.getResultNumber(), reduction.loops);
+  const Space& space =
+      context_.phase ? context_.phase->space : context_.plan.groups()[group_].space;
+  if (space.extents().k == 0) return startOf(op, result.getResultNumber(), reduction.loops);
   const Accumulation& accumulation = reduction.accumulations[result.getResultNumber()];
   if (const Fold* fold = std::get_if<Fold>(&accumulation))
     return ofFold(result, *fold, reduction.loops);
@@ -83,10 +84,13 @@ Result<Value> Elements::ofFold(OpResult result, const Fold& fold, const TensorIn
   auto op = cast<linalg::LinalgOp>(result.getOwner());
   ImplicitLocOpBuilder& ops = kernel_.ops();
   Value term;
+  // An output that does not exist has the terms of one that does, so their reads need no test.
+  std::vector<Bound> outputs = kernel_.exchangeBounds({});
   for (const Value factor : fold.factors) {
     const Value wide = widen(kernel_, LW_TRY(inBody(op, factor, loops)), fold.combiner);
     term = term ? MulFOp::create(ops, term, wide) : wide;
   }
+  kernel_.exchangeBounds(std::move(outputs));
   const Value narrow = LW_TRY(startOf(op, result.getResultNumber(), loops));
   const Value start = widen(kernel_, narrow, fold.combiner);
   Value total = lw::FoldOp::create(ops, term.getType(), fold.combiner, term, false);

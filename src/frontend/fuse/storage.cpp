@@ -47,6 +47,11 @@ void markAliases(Program& program) {
   if (program.interface.results.size() != 1 || program.kernels.empty()) return;
   TensorSpec& result = program.interface.results[0];
   KernelCall& kernel = program.kernels.back();
+  // A phase of a convolution writes its part while later ones have yet to read.
+  if (llvm::any_of(llvm::drop_end(program.kernels), [](const KernelCall& earlier) {
+        return llvm::is_contained(earlier.buffers, KernelArgument::result(0));
+      }))
+    return;
   // Several waves or workgroups may read a row that one of them writes.
   if (!lw::contractionOf(kernel.function)) return;
   mlir::Operation* write = nullptr;

@@ -53,7 +53,7 @@ std::vector<ReshapeGroup> reshapeGroups(const Extents& from, const Extents& to) 
 }
 
 Space::Space(const Extents& loops, const PerAxis<std::vector<int>>& axes)
-    : loopExtents_(loops), loops_(loops.size()) {
+    : axes_(axes), loopExtents_(loops), loops_(loops.size()) {
   for (const Axis axis : kAxes) {
     extents_[axis] = 1;
     for (const int loop : axes[axis]) extents_[axis] = extents_[axis] * loops[loop];
@@ -182,6 +182,30 @@ std::optional<TensorIndex> Space::reshape(const TensorIndex& index, const Extent
       if (!outer) return std::nullopt;
       result[i] = rest - *outer * to[i];
       rest = *outer;
+    }
+  }
+  return result;
+}
+
+std::optional<TensorIndex> Space::atLoops(const TensorIndex& index,
+                                          const TensorIndex& loops) const {
+  std::map<IndexForm::Quotient, IndexForm> quotients;
+  for (const Axis axis : kAxes) {
+    IndexForm outer;
+    for (auto loop = axes_[axis].begin(); loop != axes_[axis].end(); ++loop) {
+      outer = outer * loopExtents_[*loop] + loops[*loop];
+      Polynomial divisor = 1;
+      for (auto inner = loop + 1; inner != axes_[axis].end(); ++inner)
+        divisor = divisor * loopExtents_[*inner];
+      quotients[{axis, divisor}] = outer;
+    }
+  }
+  TensorIndex result;
+  for (const IndexForm& form : index) {
+    IndexForm& sum = result.emplace_back(form.constant());
+    for (const auto& [quotient, factor] : form.terms()) {
+      if (!quotients.contains(quotient)) return std::nullopt;
+      sum = sum + quotients.at(quotient) * factor;
     }
   }
   return result;

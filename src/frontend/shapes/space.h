@@ -33,6 +33,7 @@ class Space {
 
   [[nodiscard]] const PerAxis<Polynomial>& extents() const { return extents_; }
   [[nodiscard]] const Extents& loopExtents() const { return loopExtents_; }
+  [[nodiscard]] const PerAxis<std::vector<int>>& axes() const { return axes_; }
   /// The value of each loop.
   [[nodiscard]] const TensorIndex& loops() const { return loops_; }
 
@@ -50,6 +51,10 @@ class Space {
   /// The index of the same element in another shape.
   [[nodiscard]] std::optional<TensorIndex> reshape(const TensorIndex& index, const Extents& from,
                                                    const Extents& to) const;
+  /// The same index where the loops have other values, which may be forms over another space.
+  /// Nothing if it divides an axis anywhere but between two loops.
+  [[nodiscard]] std::optional<TensorIndex> atLoops(const TensorIndex& index,
+                                                   const TensorIndex& loops) const;
 
  private:
   /// A digit of an axis in a mixed radix: weight * (axis / divisor mod count).
@@ -64,6 +69,7 @@ class Space {
   [[nodiscard]] std::optional<std::vector<Digit>> digitsOf(const IndexForm& form) const;
 
   PerAxis<Polynomial> extents_;
+  PerAxis<std::vector<int>> axes_;
   Extents loopExtents_;
   TensorIndex loops_;
 };

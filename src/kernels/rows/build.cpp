@@ -13,6 +13,7 @@
 #include "dialect/directives.h"
 #include "dialect/kernel.h"
 #include "kernels/fusion.h"
+#include "kernels/rows/blocks/build.h"
 #include "kernels/rows/folds.h"
 #include "kernels/rows/places.h"
 #include "kernels/slices.h"
@@ -286,11 +287,15 @@ class RowsBuilder {
 
 }  // namespace
 
-Status build(mlir::func::FuncOp kernel, const Schedule& schedule, int launch) {
+Status build(mlir::func::FuncOp kernel, const Schedule& schedule, int launch, bool strict) {
   lw::RowsOp op = lw::rowsOf(kernel);
-  const int waveSize = LW_TRY(lw::targetOf(kernel)).architecture->waveSize;
+  const Target target = LW_TRY(lw::targetOf(kernel));
   kernel.getContext()->loadDialect<mlir::arith::ArithDialect, mlir::scf::SCFDialect>();
-  RowsBuilder(op, schedule, waveSize, launch).build();
+  if (schedule.blocks) {
+    buildBlocks(op, schedule, target, strict);
+  } else {
+    RowsBuilder(op, schedule, target.architecture->waveSize, launch).build();
+  }
   op.erase();
   lw::eraseDeadOps(kernel);
   lw::setConfig(kernel, {.waves = schedule.waveCount(),

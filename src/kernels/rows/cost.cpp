@@ -29,13 +29,7 @@ Costs::Costs(const Problem& problem, const Target& target)
   for (const auto* transfers : {&problem.reads, &problem.writes}) {
     for (const Transfer& transfer : *transfers) {
       const Access& access = transfer.access;
-      double elements = 1;
-      for (const Axis axis : {Axis::M, Axis::K})
-        elements *= access.offset.uses(axis) ? static_cast<double>(problem.expected[axis]) : 1;
-      // Windows overlap.
-      elements =
-          std::min(elements, static_cast<double>(access.elements.constant().value_or(1LL << 60)));
-      const double bytes = elements * bytesOf(transfer.type);
+      const double bytes = problem.bytesOf(transfer);
       (transfers == &problem.reads ? readBytes_ : writtenBytes_) += bytes;
       if (bytes <= largest) continue;
       largest = bytes;
@@ -174,9 +168,7 @@ Candidate Costs::of(const Schedule& schedule) {
   const double lastMerge = effort.meetsAtEnd ? merging * architecture_.issueCycles / hertz : 0;
   estimate.seconds = std::max(work, estimate.latencySeconds) + lastMerge +
                      effort.launches * chip_.launchSeconds + meetings * chip_.memoryLatencySeconds;
-  // It is still right, for a user who asks for it.
-  constexpr double kSpilling = 10;
-  if (!fits) estimate.seconds *= kSpilling;
+  if (!fits) estimate.seconds *= kSpillingSlowdown;
   return {schedule, estimate, static_cast<int>(registers), resident};
 }
 

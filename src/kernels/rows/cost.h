@@ -9,6 +9,9 @@
 
 namespace lanewise::rows {
 
+/// A schedule that lacks registers is ranked last. It is still right, for a user who asks for it.
+inline constexpr double kSpillingSlowdown = 10;
+
 struct Candidate {
   Schedule schedule;
   Estimate estimate;

@@ -9,4 +9,8 @@ namespace lanewise::rows {
 /// dynamic extent is expected to be large.
 Problem problemOf(lw::RowsOp whole, lw::RowsOp sliced);
 
+/// Nothing unless one pass folds the rows, and a block of them would share something: elements, as
+/// overlapping windows do, or vectors, as in a transposition with nothing to fold.
+std::optional<Nest> nestOf(lw::RowsOp whole);
+
 }  // namespace lanewise::rows

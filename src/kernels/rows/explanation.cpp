@@ -1,6 +1,7 @@
 #include "kernels/rows/explanation.h"
 
 #include "kernels/explanation_json.h"
+#include "kernels/rows/blocks/block.h"
 #include "kernels/wording.h"
 
 namespace lanewise::rows {
@@ -9,6 +10,13 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 std::string planOf(const Problem& problem, const Schedule& schedule) {
+  if (schedule.blocks) {
+    const Block block(*problem.nest, schedule);
+    return fmt::format(
+        "each lane computes a block of {} out of {} rows, and reads each element once",
+        fmt::join(llvm::reverse(block.sizes()), "x"),
+        fmt::join(llvm::reverse(problem.nest->counts), "x"));
+  }
   if (!problem.sliced) return "each lane takes the points of its rows in order";
   const Effort& effort = schedule.split > 1 ? *problem.sliced : problem.whole;
   const int sweeps = schedule.loops ? effort.passes : effort.launches;

@@ -1,5 +1,6 @@
 #include "kernels/rows/kernel_set.h"
 
+#include "kernels/rows/blocks/block.h"
 #include "kernels/rows/build.h"
 #include "kernels/rows/describe.h"
 #include "kernels/rows/folds.h"
@@ -17,6 +18,10 @@ constexpr size_t kReserve = 64;
 
 int launchesOf(const Problem& problem, const Schedule& schedule) {
   return schedule.split > 1 ? problem.sliced->launches : 1;
+}
+
+int pointsInLane(const Schedule& schedule) {
+  return schedule.vector * schedule.depth * schedule.rowsInBlock();
 }
 
 std::string symbolOf(const KernelReport& report, int launch) {
@@ -128,6 +133,12 @@ Status KernelSet::schedule() {
   return {};
 }
 
+double KernelSet::estimatedSeconds() const {
+  const auto general =
+      llvm::find_if(members_, [&](const Member& member) { return member.report.symbol == name_; });
+  return general == members_.end() ? 0 : general->report.candidates.front().estimate.seconds;
+}
+
 Result<std::vector<KernelCode>> KernelSet::generateWithoutSpills(Member& member,
                                                                  CodeGenerator generator) {
   KernelReport& report = member.report;
@@ -141,14 +152,14 @@ Result<std::vector<KernelCode>> KernelSet::generateWithoutSpills(Member& member,
         copy.copyFunction("");
         copy.function.setName(symbolOf(report, launch));
         mlir::OwningOpRef<mlir::func::FuncOp> function = copy.function;
-        LW_TRY(build(*function, schedule, launch));
+        LW_TRY(build(*function, schedule, launch, options_.strict));
         return function;
       })));
       spills += codes.back().spills();
     }
-    const int points = schedule.vector * schedule.depth;
+    const int points = pointsInLane(schedule);
     const auto holdsAsMany = [&](const Candidate& other) {
-      return other.schedule.vector * other.schedule.depth >= points;
+      return pointsInLane(other.schedule) >= points;
     };
     if (spills == 0 || llvm::all_of(ranked, holdsAsMany)) return codes;
     report.notes.push_back(
@@ -163,7 +174,9 @@ BuiltKernel<KernelReport> KernelSet::describe(const Member& member, int launch, 
   const Schedule& schedule = member.report.candidates.front().schedule;
   const KernelCall& kernel = schedule.split > 1 ? member.forms.sliced : member.forms.whole;
   const int waveSize = target_.architecture->waveSize;
-  const Expr rows = kernel.hostValue(member.report.problem.extents.m);
+  const Problem& problem = member.report.problem;
+  const Expr rows = kernel.hostValue(schedule.blocks ? Block(*problem.nest, schedule).count()
+                                                     : problem.extents.m);
   const Expr tiles = ceilDiv(rows, schedule.tileM(waveSize));
 
   BuiltKernel<KernelReport> built{member.report, std::move(code)};

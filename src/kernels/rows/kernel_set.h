@@ -27,6 +27,8 @@ class KernelSet {
   /// Generates the code of each best schedule. If LLVM spills, it goes on to another.
   Status generate(CodeGenerator generator);
 
+  /// The estimate of the kernel for the largest sizes, once `schedule` has run.
+  [[nodiscard]] double estimatedSeconds() const;
   [[nodiscard]] std::span<const BuiltKernel<KernelReport>> built() const { return built_; }
 
  private:

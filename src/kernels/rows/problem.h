@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "index/access_pattern.h"
+#include "kernels/rows/blocks/nest.h"
 
 namespace lanewise::rows {
 
@@ -30,6 +31,11 @@ struct Problem {
   Effort whole;
   /// Nothing if the points must be taken in order.
   std::optional<Effort> sliced;
+  /// Nothing unless a lane can take a block of rows, and would gain by it.
+  std::optional<Nest> nest;
+
+  /// What one of the reads or writes moves at the expected extents, counting each element once.
+  [[nodiscard]] double bytesOf(const Transfer& transfer) const;
 };
 
 }  // namespace lanewise::rows

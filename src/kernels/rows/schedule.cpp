@@ -7,9 +7,13 @@
 namespace lanewise::rows {
 namespace {
 
+/// The schedules that a field has a meaning in.
+enum class Serves { Lanes, Blocks, Both };
+
 struct Field : FieldInfo {
   int Schedule::* member;
   bool isPowerOfTwo = false;
+  Serves serves = Serves::Lanes;
 };
 
 constexpr std::array<std::string_view, 2> kAlong = {"k", "m"};
@@ -18,10 +22,16 @@ constexpr auto kFields = std::to_array<Field>({
     {{"rows_vector", 16}, &Schedule::vector, true},
     {{"rows_lanes_k", 64}, &Schedule::lanesK, true},
     {{"rows_waves_k", 32}, &Schedule::wavesK, true},
-    {{"rows_waves_m", 32}, &Schedule::wavesM, true},
+    {{"rows_waves_m", 32}, &Schedule::wavesM, true, Serves::Both},
     {{"rows_depth", 128}, &Schedule::depth},
     {{"rows_split", 1024}, &Schedule::split},
     {{"rows_loop", 0, kOffOn}, &Schedule::loops},
+    {{"rows_blocks", 0, kOffOn}, &Schedule::blocks, false, Serves::Both},
+    {{"rows_block_0", 16}, &Schedule::block0, false, Serves::Blocks},
+    {{"rows_block_1", 16}, &Schedule::block1, false, Serves::Blocks},
+    {{"rows_block_2", 16}, &Schedule::block2, false, Serves::Blocks},
+    {{"rows_block_3", 16}, &Schedule::block3, false, Serves::Blocks},
+    {{"rows_block_4", 16}, &Schedule::block4, false, Serves::Blocks},
 });
 
 }  // namespace
@@ -60,7 +70,10 @@ TileLayout Schedule::layoutOfSlices(int waveSize) const {
 
 std::vector<std::pair<std::string, std::string>> Schedule::fields() const {
   std::vector<std::pair<std::string, std::string>> all = {{"instruction", "none"}};
-  for (const Field& field : kFields) all.emplace_back(field.name, field.print(this->*field.member));
+  for (const Field& field : kFields) {
+    if (field.serves != (blocks ? Serves::Lanes : Serves::Blocks))
+      all.emplace_back(field.name, field.print(this->*field.member));
+  }
   return all;
 }
 
@@ -82,6 +95,18 @@ std::optional<int> Constraints::operator[](int Schedule::* field) const {
   const auto found =
       values_.find(std::ranges::find(kFields, field, &Field::member) - kFields.begin());
   return found == values_.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool Constraints::needsBlocks() const {
+  return (*this)[&Schedule::blocks] == 1 || std::ranges::any_of(values_, [](const auto& entry) {
+           return kFields[entry.first].serves == Serves::Blocks;
+         });
+}
+
+bool Constraints::forbidsBlocks() const {
+  return (*this)[&Schedule::blocks] == 0 || std::ranges::any_of(values_, [](const auto& entry) {
+           return kFields[entry.first].serves == Serves::Lanes;
+         });
 }
 
 std::string Constraints::text() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <string>
@@ -21,10 +22,16 @@ struct Schedule {
   int depth = 1;
   int split = 1;  ///< Workgroups to a row.
   int loops = 0;  ///< Whether each pass reads its points again, a tile at a time.
+  /// Whether each lane computes a block of rows on its own (blocks/block.h). Of the fields above,
+  /// only `wavesM` then counts.
+  int blocks = 0;
+  /// The block's size along each of the rows' loops, innermost first.
+  int block0 = 1, block1 = 1, block2 = 1, block3 = 1, block4 = 1;
   /// These two follow from the sizes.
   int vectorBytes = 16, addressBits = 32;
 
   [[nodiscard]] int waveCount() const { return wavesK * wavesM; }
+  [[nodiscard]] int rowsInBlock() const { return block0 * block1 * block2 * block3 * block4; }
   [[nodiscard]] int tileK() const { return (alongM ? 1 : vector) * lanesK * wavesK * depth; }
   [[nodiscard]] int tileM(int waveSize) const {
     return (alongM ? vector : 1) * (waveSize / lanesK) * wavesM;
@@ -39,6 +46,10 @@ struct Schedule {
   auto operator<=>(const Schedule&) const = default;
 };
 
+inline constexpr std::array kBlockFields = {&Schedule::block0, &Schedule::block1, &Schedule::block2,
+                                            &Schedule::block3, &Schedule::block4};
+inline constexpr int kMostThreads = 1024;
+
 /// The part of a schedule that the user has fixed.
 class Constraints {
  public:
@@ -48,6 +59,9 @@ class Constraints {
   Status set(const Assignment& assignment);
   /// Nothing if the field is free.
   [[nodiscard]] std::optional<int> operator[](int Schedule::* field) const;
+  /// Whether some fixed field has a meaning only with blocks, or only without.
+  [[nodiscard]] bool needsBlocks() const;
+  [[nodiscard]] bool forbidsBlocks() const;
   /// The fixed fields, as `--set` takes them.
   [[nodiscard]] std::string text() const;
 

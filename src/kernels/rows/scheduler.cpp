@@ -1,11 +1,11 @@
 #include "kernels/rows/scheduler.h"
 
+#include "kernels/rows/blocks/search.h"
 #include "support/arithmetic.h"
 
 namespace lanewise::rows {
 namespace {
 
-constexpr int kMostThreads = 1024;
 constexpr int kMostPointsInLane = 128;
 constexpr int kMostSlices = 1024;
 /// When slices meet, a lane loads no more of their results than this.
@@ -116,7 +116,15 @@ int spanAlong(const Problem& problem, Axis axis, const Architecture& architectur
 
 Result<std::vector<Candidate>> rankSchedules(const Problem& problem, const Target& target,
                                              const Constraints& constraints, size_t count) {
-  std::vector<Candidate> ranked = Search(problem, target, constraints).run();
+  std::vector<Candidate> ranked;
+  if (problem.nest && !constraints.forbidsBlocks())
+    ranked = blockSchedules(problem, target, constraints);
+  if (!problem.nest || !constraints.needsBlocks()) {
+    std::ranges::move(Search(problem, target, constraints).run(), std::back_inserter(ranked));
+  } else if (ranked.empty()) {
+    return badInput("no schedule with blocks of rows has {}", constraints.text())
+        .note("try a smaller block, with no other field of rows but rows_waves_m");
+  }
   if (ranked.empty()) {
     return badInput("no schedule for rows of {} has {}",
                     problem.isBounded ? std::to_string(problem.expected.k) : "any length",
@@ -143,8 +151,13 @@ std::vector<Assumption> assumptionsOf(const Problem& problem, const Architecture
                               schedule.vectorBytes,
                               schedule.addressBits};
   std::vector<Assumption> assumptions;
-  for (const Transfer& read : problem.reads) addressing.addAssumptions(read, true, assumptions);
-  for (const Transfer& write : problem.writes) addressing.addAssumptions(write, false, assumptions);
+  for (const auto* transfers : {&problem.reads, &problem.writes}) {
+    for (Transfer transfer : *transfers) {
+      // As with any bound, a block's offsets count from the buffer's start, and no vector overruns.
+      if (schedule.blocks) transfer.access.bounds.push_back({{}, 1});
+      addressing.addAssumptions(transfer, transfers == &problem.reads, assumptions);
+    }
+  }
   // The slices' results have up to 8 bytes each, and are reached by the same kind of offset.
   if (schedule.split > 1 && schedule.addressBits == 32) {
     assumptions.push_back(

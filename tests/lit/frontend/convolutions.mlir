@@ -68,10 +68,13 @@ func.func @depthwise(%image: tensor<1x8x8x5xf32>, %filter: tensor<3x3x5xf32>)
 
 // -----
 
-// (row + tap) / 2 is no index form, so the spread image goes through memory.
+// Along each dimension, four outputs have two taps that miss the zeros, and five have one.
 // CHECK-LABEL: @transposed_0
-// CHECK: lw.contraction <4, 11, 11, 1> epilogue
-// CHECK: lw.contraction <1, 81, 6, 36>
+// CHECK: lw.contraction <1, 16, 6, 16>
+// CHECK: lw.contraction <1, 20, 6, 8>
+// CHECK: lw.contraction <1, 20, 6, 8>
+// CHECK: lw.contraction <1, 25, 6, 4>
+// CHECK-NOT: lw.contraction
 func.func @transposed(%image: tensor<1x4x5x5xf32>, %filter: tensor<6x4x3x3xf32>)
     -> tensor<1x6x9x9xf32> {
   %zeros = arith.constant dense<0.0> : tensor<1x4x11x11xf32>

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+
+#include "compiler/compiler.h"
+#include "kernels/kernel_call.h"
+
+namespace lanewise {
+
+/// Estimates kernels as the front end formed them, to choose between forms of one function. Each
+/// distinct product is scheduled once. The kernel's module may gain copies of its function.
+class Estimates {
+ public:
+  explicit Estimates(const CompileOptions& options) : options_(options) {}
+
+  /// With its best schedule, and its launch. Infinite if no schedule meets the options.
+  double secondsOf(const KernelCall& kernel);
+
+ private:
+  const CompileOptions& options_;
+  std::map<std::string, double> products_;
+};
+
+}  // namespace lanewise
