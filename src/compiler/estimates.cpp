@@ -1,5 +1,6 @@
 #include "compiler/estimates.h"
 
+#include "frontend/limits.h"
 #include "kernels/gemm/pending_kernel.h"
 #include "kernels/rows/kernel_set.h"
 
@@ -9,11 +10,12 @@ namespace lanewise {
 namespace {
 
 /// In vector instructions, for each access: to test one bound, and to find one loop of k.
-constexpr int kBound = 3, kDivision = 8;
+constexpr int kBound = 2, kDivision = 8;
 /// A loop of k that moves on less often than this is found about once for a whole step.
 constexpr int kStep = 16;
 
-/// A window's addresses are worked out for each access, which may be of a single element.
+/// Where taps are the innermost loops of k, each of a lane's accesses has another tap. So its
+/// address and its bounds are worked out afresh, and it may be of a single element.
 void addAddressing(gemm::Problem& problem, const Architecture& architecture) {
   const VectorRules rules{architecture.maxLoadBits / 8, architecture.unalignedGlobalAccess};
   for (gemm::Operand& operand : problem.operands) {
@@ -25,6 +27,7 @@ void addAddressing(gemm::Problem& problem, const Architecture& architecture) {
         return term.first.axis == Axis::K && term.first.divisor != 1 &&
                term.first.divisor.constant().value_or(kStep) < kStep;
       });
+      if (divisions == 0) continue;
       operand.arithmetic += static_cast<int>(
           (kBound * std::ssize(read.access.bounds) + kDivision * divisions) / span);
     }
@@ -33,9 +36,7 @@ void addAddressing(gemm::Problem& problem, const Architecture& architecture) {
 
 /// The bytes at all points of the operands and the result, over the bytes in their buffers. It is
 /// about 9 for an image under a window of 3 by 3.
-double overlapOf(const gemm::Problem& problem) {
-  // A dynamic size is the batch, as a rule, whose extent cancels.
-  static const std::vector<int64_t> sizes(kMaxSizes, 8);
+double overlapOf(const gemm::Problem& problem, std::span<const int64_t> sizes) {
   double atPoints = 0, inBuffers = 0;
   const auto add = [&](const Transfer& transfer) {
     double points = 1;
@@ -52,10 +53,15 @@ double overlapOf(const gemm::Problem& problem) {
 }
 
 double secondsOfProduct(gemm::Problem problem, const CompileOptions& options) {
+  // All kernels of a convolution must be estimated at the same dynamic sizes.
+  const std::vector<int64_t> sizes(kMaxSizes, rows::kExpectedBatch);
+  for (const Axis axis : kAxes)
+    problem.expected[axis] =
+        std::clamp<int64_t>(problem.extents[axis].at(sizes), 1, kMaxAxisExtent);
   addAddressing(problem, *options.target.architecture);
   // What windows read again comes from L2, which is as if the levels past it were faster.
   Chip chip = *options.target.chip;
-  const double overlap = overlapOf(problem);
+  const double overlap = overlapOf(problem, sizes);
   for (double* rate : {&chip.memoryBytesPerSecond, &chip.lastLevelBytesPerSecond})
     *rate = std::min(*rate * overlap, chip.l2BytesPerSecond);
   Target target = options.target;

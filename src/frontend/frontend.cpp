@@ -134,9 +134,7 @@ class ProgramBuilder {
   /// A copy for a convolution is a kernel of rows with nothing to fold, as a lane that has a block
   /// of them can both load and store whole vectors.
   [[nodiscard]] bool isCopyInRows(Value value) const {
-    const Extents extents = shapes_.of(value);
-    return plan_.arrangement().copies.contains(value) && separationOf(value).failures == 0 &&
-           productOf(std::span(extents).subspan(1)).constant();
+    return plan_.arrangement().copies.contains(value) && separationOf(value).failures == 0;
   }
 
   [[nodiscard]] Space spaceOfElements(Value value) const {

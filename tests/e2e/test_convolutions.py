@@ -120,6 +120,21 @@ class TestTheChoiceOfAWay:
     def test_a_small_one_is_not_worth_a_launch(self, cli):
         assert len(kernels(cli, nchw(1, 8, 8, 16))) == 1
 
+    def test_a_product_writes_the_copy_that_the_next_one_reads(self, cli):
+        first = nchw(1, 16, 8, 16).replace("@layer", "private @first")
+        shape, sums = tensor([1, 16, 8, 8]), tensor([1, 16, 8, 8], "f32")
+        call = f"func.call @first(%{{}}, %w) : ({shape}, {tensor([16, 16, 3, 3])}) -> {sums}"
+        source = f"""{first}
+        func.func @two(%x: {shape}, %w: {tensor([16, 16, 3, 3])}) -> {sums} {{
+          %wide = {call.format("x")}
+          %y = arith.truncf %wide : {sums} to {shape}
+          %z = {call.format("y")}
+          return %z : {sums}
+        }}"""
+        # The two copies of the weights, one of x, and the two products.
+        assert len(launches(cli, source, "--set=rows_blocks=on")) == 5
+        cli.checks("bundle")
+
     def test_constant_weights_are_transposed_when_compiling(self, cli):
         weights = np.random.default_rng(0).integers(-3, 4, (16, 8, 3, 3)).astype(np.float16)
         constant = (
@@ -145,9 +160,19 @@ class TestPhases:
         # What is left is the border.
         assert useful <= sum(each["multiply_adds"] for each in found) < 1.06 * useful
 
+    def test_a_depthwise_layer_takes_one_launch_and_misses_no_infinity(self, cli):
+        shapes = [1, 3, 3, 8], [3, 3, 8], [1, 5, 5, 8]
+        source = layer("depthwise_conv_2d_nhwc_hwc", *shapes, (1, 2), 1, spread=2)
+        assert len(launches(cli, source)) == 1
+        image = np.ones(shapes[0], np.float16)
+        image[0, 1, 1] = np.inf
+        y = cli.run("bundle", image, np.ones(shapes[1], np.float16))
+        assert np.isposinf(y[0, 1:4, 1:4]).all()
+        assert np.isfinite(y).sum() == (25 - 9) * 8
+
     @pytest.mark.parametrize("target", TARGETS)
     def test_they_pass_the_check(self, cli, target):
-        cli.checks(write(cli, transposed(3)), "-t", target)
+        cli.checks(write(cli, transposed(3)), "-t", target, "--set=split_k=1")
 
     def test_strict_keeps_the_nan_of_an_inserted_zero(self, cli):
         image, weights = np.ones((2, 5, 5, 16), np.float16), np.ones((8, 2, 2, 16), np.float16)

@@ -68,7 +68,7 @@ struct Strand {
 };
 
 std::vector<Strand> strandsOf(const Lattice& lattice, int64_t dilation, int64_t outputs,
-                              int64_t taps) {
+                              int64_t taps, bool isProduct) {
   // Taps that lie `period` apart meet the lattice together. If that is less than the stride, the
   // outputs that are `off` places past the others meet it never.
   const int64_t stride = lattice.stride, shared = std::gcd(stride, dilation);
@@ -81,8 +81,9 @@ std::vector<Strand> strandsOf(const Lattice& lattice, int64_t dilation, int64_t 
     const int64_t last = llvm::divideFloorSigned(outputs - 1 - base, stride);
     strands.push_back({last - first + 1, residues, count, base + first * stride, lastTap, period});
   };
-  add(taps % period - 1, taps % period, taps / period + 1, 0);
-  add(period - 1, period - taps % period, taps / period, 0);
+  const int64_t longer = isProduct ? taps % period : period;
+  add(longer - 1, longer, ceilDiv(taps, period), 0);
+  add(period - 1, period - longer, taps / period, 0);
   for (int64_t off = 1; off < shared && strands.size() <= kMostPhases; ++off)
     add(period - 1, period, 0, off);
   return strands;
@@ -98,7 +99,7 @@ struct SplitSlide {
 Axes axesWithResidues(const Space& space, ArrayRef<SplitSlide> splits, bool isProduct) {
   Axes axes = space.axes();
   int residue = static_cast<int>(space.loops().size());
-  size_t placed = 0;
+  int placed = 0;
   for (const SplitSlide& split : splits) {
     if (!llvm::is_contained(axes.k, split.slide.tap))
       axes.k.insert(axes.k.begin(), split.slide.tap);
@@ -106,7 +107,7 @@ Axes axesWithResidues(const Space& space, ArrayRef<SplitSlide> splits, bool isPr
     std::vector<int>& pixels = isAlongM ? axes.m : axes.n;
     std::vector<int>& channels = isAlongM ? axes.n : axes.m;
     if (isProduct) {
-      channels.insert(channels.begin() + static_cast<int>(placed++), residue++);
+      channels.insert(channels.begin() + placed++, residue++);
     } else {
       pixels.insert(llvm::find(pixels, split.slide.output) + 1, residue++);
     }
@@ -136,6 +137,13 @@ Phase phaseNumber(size_t number, ArrayRef<SplitSlide> splits, const Extents& who
     tap = tap * strand.tapStride - residue + IndexForm(strand.firstTap);
     const Bound exists{output, whole[split.slide.output]};
     if (!phase.space.always(exists)) phase.bounds.push_back(exists);
+    const Bound isTap{tap, whole[split.slide.tap]};
+    if (strand.taps == 0 || phase.space.always(isTap)) continue;
+    phase.taps.push_back(isTap);
+    // A tap that only a missing output has may lie outside the image.
+    const int64_t dilation = split.slide.dilation;
+    const Bound isInImage{output + tap * dilation, exists.extent + (isTap.extent - 1) * dilation};
+    if (!phase.space.always(isInImage)) phase.taps.push_back(isInImage);
   }
   return phase;
 }
@@ -159,7 +167,7 @@ std::vector<Phase> phasesOf(linalg::LinalgOp op, const Space& space, bool isProd
         !llvm::is_contained(space.axes().n, slide.output))
       continue;
     splits.push_back(
-        {slide, lattice->stride, strandsOf(*lattice, slide.dilation, *outputs, *taps)});
+        {slide, lattice->stride, strandsOf(*lattice, slide.dilation, *outputs, *taps, isProduct)});
     count *= splits.back().strands.size();
     if (count > kMostPhases) return {};
   }

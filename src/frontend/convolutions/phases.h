@@ -13,13 +13,16 @@ namespace lanewise::frontend {
 ///   y[2q + 1] = x[q + 1] * w1
 ///
 /// Each line is a plain convolution of x, and each gets a kernel. Outputs that have equally many
-/// taps read the same elements of x, so they share a kernel as if they were further channels.
+/// taps read the same elements of x, so they share a kernel as if they were further channels. With
+/// no matrix instructions a term can be left out, so there the two lines share a kernel as well.
 struct Phase {
   Space space;
   /// The value of each of the op's own loops, at the points of `space`.
   TensorIndex loops;
   /// Where one fails, the point is an output that does not exist.
   std::vector<Bound> bounds;
+  /// Where one fails, it is a tap that does not exist. A product has none.
+  std::vector<Bound> taps;
 };
 
 /// Between them they hold each point of the op's `space` once, but for those that multiply an

@@ -56,8 +56,12 @@ SmallVector<Channel> channelsOf(const Convolution& convolution, OpOperand* opera
 }
 
 bool isWorthMoving(const Channel& channel) {
+  // A copy is quick only in blocks, and those need all sizes static but the outermost.
+  const ArrayRef<int64_t> shape = shapeOf(channel.source);
+  if (ShapedType::isDynamicShape(shape.drop_front(channel.source.dimension == 0 ? 0 : 1)))
+    return false;
   double elements = 1;
-  for (const int64_t extent : shapeOf(channel.source))
+  for (const int64_t extent : shape)
     elements *= ShapedType::isDynamic(extent) ? 1 : static_cast<double>(extent);
   SplatElementsAttr splat;
   return !channel.isInnermost() && elements > 0 && elements <= kMaxAxisExtent &&
@@ -89,6 +93,7 @@ std::map<Way, Moves> waysOf(const Convolution& convolution) {
   Moves moves;
   const Channel& channel = image.back();
   if (isWorthMoving(channel)) moves.push_back(channel.source);
+  if (moves.empty() && !channel.isInnermost()) return ways;
   // A channel that is summed over becomes the innermost loop of k, for the filter too.
   const auto* same =
       llvm::find_if(filter, [&](const Channel& each) { return each.loop == channel.loop; });

@@ -83,13 +83,21 @@ Result<Value> Elements::startOf(linalg::LinalgOp op, size_t number, const Tensor
 Result<Value> Elements::ofFold(OpResult result, const Fold& fold, const TensorIndex& loops) {
   auto op = cast<linalg::LinalgOp>(result.getOwner());
   ImplicitLocOpBuilder& ops = kernel_.ops();
-  Value term;
+  const auto product = [&]() -> Result<Value> {
+    Value value;
+    for (const Value factor : fold.factors) {
+      const Value wide = widen(kernel_, LW_TRY(inBody(op, factor, loops)), fold.combiner);
+      value = value ? MulFOp::create(ops, value, wide) : wide;
+    }
+    return value;
+  };
+  const auto nothing = [&]() -> Result<Value> {
+    return widen(kernel_, kernel_.zero(result.getType()), fold.combiner);
+  };
   // An output that does not exist has the terms of one that does, so their reads need no test.
   std::vector<Bound> outputs = kernel_.exchangeBounds({});
-  for (const Value factor : fold.factors) {
-    const Value wide = widen(kernel_, LW_TRY(inBody(op, factor, loops)), fold.combiner);
-    term = term ? MulFOp::create(ops, term, wide) : wide;
-  }
+  const Value term =
+      LW_TRY(context_.phase ? kernel_.choose({context_.phase->taps, product, nothing}) : product());
   kernel_.exchangeBounds(std::move(outputs));
   const Value narrow = LW_TRY(startOf(op, result.getResultNumber(), loops));
   const Value start = widen(kernel_, narrow, fold.combiner);

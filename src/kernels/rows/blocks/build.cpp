@@ -21,7 +21,7 @@ using Builder = mlir::ImplicitLocOpBuilder;
 
 /// So many loads are issued before the work that needs them. Were all issued first, every wave
 /// would queue for the L1 at once, and none would compute meanwhile.
-constexpr size_t kLoadsAhead = 24;
+constexpr size_t kLoadsAhead = 32;
 
 class BlocksBuilder {
  public:

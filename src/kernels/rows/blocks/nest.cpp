@@ -6,8 +6,6 @@
 namespace lanewise::rows {
 namespace {
 
-/// A dynamic outermost loop is mostly a batch.
-constexpr int64_t kExpectedBatch = 8;
 /// Keeps a weight times a loop's extent far from overflow.
 constexpr int64_t kLargestFactor = int64_t{1} << 30;
 

@@ -55,6 +55,8 @@ struct Nest {
   [[nodiscard]] int64_t expectedRows() const;
 };
 
+/// A dynamic outermost loop is mostly a batch, and is scheduled as this one.
+inline constexpr int64_t kExpectedBatch = 32;
 /// The longest k that is written out tap by tap: a window of 11 by 11, or 3 by 3 by 8 channels.
 inline constexpr int kMostTaps = 128;
 

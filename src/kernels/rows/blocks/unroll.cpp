@@ -13,6 +13,8 @@ using mlir::Operation;
 using mlir::Value;
 
 constexpr size_t kLoadsPerMilestone = 8;
+/// Terms in the border are ordered just below this, and so after all others.
+constexpr int64_t kBorder = INT64_MAX;
 
 /// The product of two f16 is exact in f32.
 bool isExact(arith::MulFOp product) {
@@ -45,11 +47,14 @@ class Unroller {
 
   Unrolled run() && {
     for (size_t row = 0; row < rows_.size(); ++row) evaluate(Scope::Row, 0, row, 0);
+    std::vector<mlir::IRMapping> borders(rows_.size());
     for (const auto [key, tap, row] : termsInOrder()) {
       evaluate(Scope::Point, 0, row, tap);
-      for (const lw::FoldOp fold : body_.getOps<lw::FoldOp>()) addTerm(fold, rows_[row]);
+      for (const lw::FoldOp fold : body_.getOps<lw::FoldOp>())
+        addTerm(fold, rows_[row], key > kBorder - std::ssize(rows_) ? borders[row] : rows_[row]);
       noteProgress();
     }
+    for (auto [row, border] : llvm::zip(rows_, borders)) addBorder(border, row);
     for (size_t row = 0; row < rows_.size(); ++row) evaluate(Scope::Row, 1, row, 0);
     for (lw::WriteOp write : body_.getOps<lw::WriteOp>()) {
       for (const mlir::IRMapping& row : rows_)
@@ -65,8 +70,8 @@ class Unroller {
   };
 
   /// In the order of the image's elements, so that each one's register is soon free. The border
-  /// comes first, from the taps that most rows have there. Rows then start with the same partial
-  /// sums, which are computed once.
+  /// is folded apart, from the taps that most rows have there. Rows then have the same partial sums
+  /// of it, which are computed once.
   [[nodiscard]] std::vector<std::tuple<int64_t, int, size_t>> termsInOrder() const {
     std::vector<std::tuple<int64_t, int, size_t>> terms;
     for (int tap = 0; tap < block_.nest().taps; ++tap) {
@@ -78,8 +83,8 @@ class Unroller {
           inBorder.push_back(number);
         }
       }
-      const int64_t key = INT64_MIN + std::ssize(rows_) - std::ssize(inBorder);
-      for (const size_t number : inBorder) terms.emplace_back(key, tap, number);
+      for (const size_t number : inBorder)
+        terms.emplace_back(kBorder - (std::ssize(inBorder) - 1), tap, number);
     }
     llvm::sort(terms);
     return terms;
@@ -164,8 +169,8 @@ class Unroller {
     return fold && fold.getCombiner() == Combiner::addf;
   }
 
-  void addTerm(lw::FoldOp fold, mlir::IRMapping& values) {
-    Value total = values.lookupOrNull(fold.getResult());
+  void addTerm(lw::FoldOp fold, const mlir::IRMapping& values, mlir::IRMapping& totals) {
+    Value total = totals.lookupOrNull(fold.getResult());
     if (!total) total = constant(identityOf(fold.getCombiner(), fold.getType()));
     if (Operation* term = fold.getTerm().getDefiningOp(); isFusedProduct(term)) {
       total = mlir::math::FmaOp::create(builder_, values.lookup(term->getOperand(0)),
@@ -174,7 +179,18 @@ class Unroller {
       total = arith::getReductionOp(fold.getCombiner(), builder_, builder_.getLoc(), total,
                                     values.lookup(fold.getTerm()));
     }
-    values.map(fold.getResult(), total);
+    totals.map(fold.getResult(), total);
+  }
+
+  void addBorder(const mlir::IRMapping& border, mlir::IRMapping& totals) {
+    for (lw::FoldOp fold : body_.getOps<lw::FoldOp>()) {
+      const Value part = border.lookupOrNull(fold.getResult());
+      const Value rest = totals.lookupOrNull(fold.getResult());
+      if (!part) continue;
+      totals.map(fold.getResult(), rest ? arith::getReductionOp(fold.getCombiner(), builder_,
+                                                                builder_.getLoc(), rest, part)
+                                        : part);
+    }
   }
 
   mlir::Block& body_;
