@@ -1,7 +1,8 @@
-"""Compiles a matmul with IREE, and reads its dispatches from the compiler's HAL program."""
+"""Compiles with IREE, and reads the dispatches from the compiler's HAL program."""
 
 import re
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
 from bench.peers.program import (
@@ -21,12 +22,19 @@ _DATA_TILING = [
     "--iree-rocm-encoding-layout-resolver=data-tiling",
 ]
 _HAND_WRITTEN = ["--iree-rocm-enable-tensor-ukernels", "--iree-codegen-enable-default-tuning-specs"]
+_SPLIT_REDUCTION = "--iree-dispatch-creation-enable-split-reduction"
 MODES = {
     "default": [],
-    "split-reduction": ["--iree-dispatch-creation-enable-split-reduction"],
+    "split-reduction": [_SPLIT_REDUCTION],
     "hand-written": _HAND_WRITTEN,
     "direct-to-lds": ["--iree-llvmgpu-use-direct-load"],
     "data-tiled": _DATA_TILING + _HAND_WRITTEN,
+}
+# Without this, a border takes a fill and a copy of its own.
+_FUSED_PADDING = "--iree-dispatch-creation-enable-fuse-padding-into-linalg-consumer-ops"
+_CONVOLUTION_MODES = {
+    "convolution": [_FUSED_PADDING],
+    "convolution-split": [_FUSED_PADDING, _SPLIT_REDUCTION],
 }
 
 
@@ -51,36 +59,63 @@ def source_of(matmul: Matmul) -> str:
 """
 
 
-def command_for(matmul: Matmul, chip: Chip, mode: str, folder: Path) -> list[str]:
-    """Writes the source into `folder`, and gives the command that compiles it there."""
-    import iree.compiler
+def edition() -> str:
+    return f"iree-{version('iree-base-compiler')}"
 
-    (folder / "matmul.mlir").write_text(source_of(matmul))
-    # The program itself, without the start-up time of its Python wrapper.
-    program = Path(iree.compiler.__path__[0], "_mlir_libs", "iree-compile")
-    flags = [f"--iree-rocm-target={chip.name}", "--iree-opt-level=O3", *MODES[mode]]
+
+def flags_for(chip: Chip, mode: str) -> list[str]:
+    flags = [f"--iree-rocm-target={chip.name}", "--iree-opt-level=O3"]
+    flags += (MODES | _CONVOLUTION_MODES)[mode]
+    if _SPLIT_REDUCTION in flags and chip.wave_size == 32:
+        flags.append("--iree-dispatch-creation-split-reduction-low-parallelism")
+    return flags
+
+
+def _matmul_flags(matmul: Matmul, chip: Chip, mode: str) -> list[str]:
+    flags = flags_for(chip, mode)
     if matmul.input_type.startswith("f8"):
         flags.append("--iree-llvmgpu-enable-small-float-emulation")
     if matmul.input_type == "f64":
         flags.append("--iree-input-demote-f64-to-f32=false")
-    if mode == "split-reduction" and chip.wave_size == 32:
-        flags.append("--iree-dispatch-creation-split-reduction-low-parallelism")
+    return flags
+
+
+def _command(source: str, flags: list[str], folder: Path) -> list[str]:
+    import iree.compiler
+
+    (folder / "matmul.mlir").write_text(source)
+    # The program itself, without the start-up time of its Python wrapper.
+    program = Path(iree.compiler.__path__[0], "_mlir_libs", "iree-compile")
     files = [str(folder / "matmul.mlir"), "-o", str(folder / "matmul.vmfb")]
     return [str(program), "--iree-hal-target-device=hip", *flags, *files]
 
 
+def command_for(matmul: Matmul, chip: Chip, mode: str, folder: Path) -> list[str]:
+    """Writes the source into `folder`, and gives the command that compiles it there."""
+    return _command(source_of(matmul), _matmul_flags(matmul, chip, mode), folder)
+
+
 def compile_matmul(matmul: Matmul, chip: Chip, mode: str = "default") -> Program:
+    return compile_source(source_of(matmul), _matmul_flags(matmul, chip, mode))
+
+
+def compile_source(source: str, flags: list[str], *, drops_fills: bool = False) -> Program:
+    """Any function of two tensors that returns one. A fill of a buffer is not a kernel. With
+    `drops_fills` it is left out, and the program can then be timed but gives no right answer."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         dumps = [
             f"--iree-hal-dump-executable-binaries-to={folder}",
             f"--dump-compilation-phases-to={folder}",
         ]
-        run_compiler(command_for(matmul, chip, mode, folder) + dumps)
+        run_compiler(_command(source, flags, folder) + dumps)
         (code,) = folder.glob("*.hsaco")
         (hal,) = folder.glob("*.hal.mlir")
         (targets,) = folder.glob("*.executable-targets.mlir")
-        return _read_program(hal.read_text(), targets.read_text(), code.read_bytes())
+        commands = hal.read_text()
+        if drops_fills:
+            commands = re.sub(r".*hal.command_buffer.fill_buffer.*", "", commands)
+        return _read_program(commands, targets.read_text(), code.read_bytes())
 
 
 def _numbers(text: str) -> list[int]:
