@@ -7,13 +7,14 @@ operand's strides are turned into subscripts, and the kernel reads the memory as
 import functools
 import re
 import string
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ._arrays import Key, size_of, type_name, view_of
 from ._cache import compile_cached
-from ._core import InputError, View
+from ._changing_sizes import ChangingSizes
+from ._core import Bundle, InputError, View
 from ._kernel import CURRENT_DEVICE, Kernel, make_dense, option_words, resolve_target
 from ._queue import Queue, queue_for
 
@@ -118,6 +119,17 @@ def _default_result(lhs: str, rhs: str) -> str:
 
 
 @functools.lru_cache(maxsize=1024)
+def _history(rows: frozenset[str], *_alike: object) -> ChangingSizes:
+    return ChangingSizes(rows)
+
+
+@functools.lru_cache(maxsize=1024)
+def _kernel(bundle: Bundle, device: str) -> Kernel:
+    """Shapes that share a bundle also share its code on the device."""
+    return Kernel(bundle, device)
+
+
+@functools.lru_cache(maxsize=1024)
 def _plan(
     subscripts: str | None,
     keys: tuple[Key, Key],
@@ -125,8 +137,9 @@ def _plan(
     target: str | None,
     device: str,
     options: tuple[str, ...],
+    ranged: tuple[str, ...],
 ) -> _Plan:
-    """With no subscripts, it is matmul's."""
+    """With no subscripts, it is matmul's. The `ranged` labels are dynamic from the first call."""
     ranks = [len(key[1]) for key in keys]
     labels, output = _parse(_matmul_subscripts(*ranks) if subscripts is None else subscripts, ranks)
     extents = _extents(labels, keys, strict="k" if subscripts is None else "")
@@ -138,20 +151,22 @@ def _plan(
     bias_type, activation, dtype = epilogue
     types = [key[0] for key in keys]
     result = _default_result(*types) if dtype is None else type_name(dtype)
+    place, ordinal = next((key[3:] for key in keys if key[3] != "cpu"), (device, CURRENT_DEVICE))
+    target = resolve_target(target, place, ordinal)
+    einsum = f"{lhs.labels},{rhs.labels}->{output}"
+    rows = frozenset(lhs.labels) & frozenset(output)
+    history = _history(rows, einsum, *types, epilogue[:2], result, target, options)
+    fixed = {label: extent for label, extent in extents.items() if label not in ranged}
+    dynamic = history.dynamic_labels(fixed).union(ranged)
     problem = {
         "types": [*types, result],
-        "size": extents,
+        "size": {label: None if label in dynamic else extents[label] for label in extents},
         "bias": bias_type is not None,
         "bias_type": bias_type,
         "activation": activation,
     }
-    place, ordinal = next((key[3:] for key in keys if key[3] != "cpu"), (device, CURRENT_DEVICE))
-    bundle = compile_cached(
-        f"{lhs.labels},{rhs.labels}->{output}".encode(),
-        resolve_target(target, place, ordinal),
-        option_words(problem) + options,
-    )
-    return _Plan(Kernel(bundle, device), lhs, rhs)
+    bundle = compile_cached(einsum.encode(), target, option_words(problem) + options)
+    return _Plan(_kernel(bundle, device), lhs, rhs)
 
 
 def _contract(
@@ -176,7 +191,8 @@ def _contract(
         dtype = view_of(out, queue.stream).type
     # The kernel takes the bias in its own type: narrowing it first would change the sum.
     epilogue = (rest[0].type if rest else None, activation, dtype)
-    plan = _plan(subscripts, (a.key, b.key), epilogue, target, device, words)
+    ranged = tuple(ranges) if isinstance(ranges := options.get("range"), Mapping) else ()
+    plan = _plan(subscripts, (a.key, b.key), epilogue, target, device, words, ranged)
 
     views = [
         a if plan.lhs.stored is None else plan.lhs.take(a, queue),
@@ -206,6 +222,9 @@ def matmul(
     Sums are made in f32, i32 or f64. Unless `dtype` says otherwise, the result of two f16, bf16,
     f32 or f64 operands has their type, that of integers is i32, and any other is f32. The other
     options are those of `compile`.
+
+    Once m has taken a few values, one bundle is compiled for all that follow. `range={"m": (1,
+    512)}` asks for that bundle at once.
     """
     return _contract(None, (a, b), bias, activation, dtype, out, target, device, stream, options)
 

@@ -298,6 +298,15 @@ def _word(value: Any) -> str:
     return "?" if value is None else str(value)
 
 
+def _range_word(values: Any) -> str:
+    """A pair includes both its ends, and None leaves one open."""
+    if isinstance(values, range):
+        values = (values.start, values.stop - 1)
+    if isinstance(values, (tuple, list)):
+        return "..".join("" if end is None else str(end) for end in values)
+    return str(values)
+
+
 def _option_words(name: str, value: Any) -> list[str]:
     if name == "packed_like":
         packed = value if isinstance(value, Array) else _arrays.load_packed(value)
@@ -306,6 +315,8 @@ def _option_words(name: str, value: Any) -> list[str]:
         return [f"packed-layout={packed._view.layout}"]
     if name == "bias_type":
         value = _arrays.type_name(value)
+    if name == "range" and isinstance(value, Mapping):
+        value = {size: _range_word(values) for size, values in value.items()}
     if isinstance(value, Mapping):
         pairs = [f"{key}={_word(each)}" for key, each in value.items()]
         return [f"set={pair}" for pair in pairs] if name == "set" else [f"{name}={','.join(pairs)}"]

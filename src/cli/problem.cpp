@@ -229,7 +229,7 @@ Result<Target> ProblemArguments::targetFor(const Bundle& bundle) const {
   return target;
 }
 
-Result<std::vector<int64_t>> ProblemArguments::sizes(const Bundle& bundle) const {
+Result<std::vector<int64_t>> ProblemArguments::givenSizes(const Bundle& bundle) const {
   if (bundle.sizes.empty()) LW_TRY(refuseSizes("the problem has no dynamic sizes"));
   std::vector<int64_t> values(bundle.sizes.size(), -1);
   for (const std::string& word : sizeWords().ofRun) {
@@ -246,6 +246,11 @@ Result<std::vector<int64_t>> ProblemArguments::sizes(const Bundle& bundle) const
       return badInput("expected a whole number from 0 up in '{}'", word);
     }
   }
+  return values;
+}
+
+Result<std::vector<int64_t>> ProblemArguments::sizes(const Bundle& bundle) const {
+  std::vector<int64_t> values = LW_TRY(givenSizes(bundle));
   if (const auto missing = std::ranges::find(values, -1); missing != values.end()) {
     std::vector<std::string> arguments;
     arguments.reserve(bundle.arguments.size());

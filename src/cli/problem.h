@@ -45,6 +45,8 @@ class ProblemArguments {
 
   /// The values that `--size` gives to the bundle's dynamic sizes. Each needs one.
   [[nodiscard]] Result<std::vector<int64_t>> sizes(const Bundle& bundle) const;
+  /// The same, with -1 for each that has none.
+  [[nodiscard]] Result<std::vector<int64_t>> givenSizes(const Bundle& bundle) const;
 
   /// Refuses such values, for a command that has no use for them.
   [[nodiscard]] Status refuseSizes(std::string_view why) const;

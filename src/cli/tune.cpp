@@ -3,9 +3,11 @@
 #include "cli/command.h"
 #include "cli/problem.h"
 #include "cli/progress.h"
+#include "compiler/size_ranges.h"
 #include "emulator/emulator.h"
 #include "runtime/devices.h"
 #include "support/table.h"
+#include "tune/range_sizes.h"
 #include "tune/search.h"
 
 namespace lanewise::cli {
@@ -38,7 +40,20 @@ std::string changes(std::string_view schedule, std::string_view base) {
   return changed.empty() ? "none" : fmt::to_string(fmt::join(changed, " "));
 }
 
-std::string textOf(const TunedKernel& kernel, bool measured) {
+/// Such as "matmul_0_part1, for 65 <= m <= 192, timed at m=80; m=120; m=170".
+std::string headingOf(const TunedKernel& kernel, const Bundle& bundle) {
+  if (bundle.sizes.empty()) return kernel.symbol;
+  std::vector<std::string> points;
+  for (const std::vector<int64_t>& sizes : kernel.sizes) {
+    std::string& point = points.emplace_back();
+    for (size_t i = 0; i < sizes.size(); ++i)
+      point += fmt::format("{}{}={}", i > 0 ? "," : "", bundle.sizes[i], sizes[i]);
+  }
+  return fmt::format("{}{}, timed at {}", kernel.symbol,
+                     kernel.guard.empty() ? "" : ", for " + kernel.guard, fmt::join(points, "; "));
+}
+
+std::string textOf(const TunedKernel& kernel, const Bundle& bundle, bool measured) {
   std::vector<Trial> trials = kernel.trials;
   std::ranges::sort(trials, {}, [](const Trial& each) {
     return std::tuple(each.outcome, each.seconds, each.rank);
@@ -53,7 +68,8 @@ std::string textOf(const TunedKernel& kernel, bool measured) {
          trial.outcome == Outcome::Timed ? fmt::format("{:.2f}", 1e6 * trial.seconds) : "-",
          outcomeText(trial), changes(trial.schedule, base)});
   }
-  std::string text = fmt::format("\n{}\ndefault: {}\n{}", kernel.symbol, base, formatTable(rows));
+  std::string text =
+      fmt::format("\n{}\ndefault: {}\n{}", headingOf(kernel, bundle), base, formatTable(rows));
   const auto doubted = std::ranges::find_if(
       trials, [](const Trial& trial) { return !trial.coverage.doubts.empty(); });
   if (doubted != trials.end())
@@ -104,6 +120,8 @@ Json totalSeconds(std::span<const TunedKernel> kernels,
 Json jsonOf(const TunedKernel& kernel) {
   Json json = {{"symbol", kernel.symbol},
                {"key", kernel.key},
+               {"guard", kernel.guard},
+               {"sizes", kernel.sizes},
                {"default_seconds", totalSeconds({&kernel, 1}, &TunedKernel::standard)},
                {"best_seconds", totalSeconds({&kernel, 1}, &TunedKernel::best)},
                {"remembered", nullptr},
@@ -132,7 +150,7 @@ Report reportOn(const Bundle& bundle, const OpenedDevice& opened, bool measured,
   report.json["kernels"] = Json::array();
   std::vector<std::string> failures;
   for (const TunedKernel& kernel : kernels) {
-    report.text += textOf(kernel, measured);
+    report.text += textOf(kernel, bundle, measured);
     report.json["kernels"].push_back(jsonOf(kernel));
     for (const Trial& trial : kernel.trials) {
       if (trial.outcome == Outcome::Failed)
@@ -183,12 +201,34 @@ class Tune : public Command {
       progress.update(std::move(text), fraction);
     };
     const Compilation untuned = LW_TRY(compileUntuned(source.text, source.name, search_.compile));
-    const std::vector<int64_t> sizes = LW_TRY(problem_.sizes(untuned.bundle));
-    Rig rig(untuned.bundle.source, target, sizes, measured ? opened.device.get() : nullptr);
-    return reportOn(untuned.bundle, opened, measured, LW_TRY(tune(untuned, rig, search_)));
+    const Rig rig(untuned.bundle.source, target, {}, measured ? opened.device.get() : nullptr);
+    return reportOn(untuned.bundle, opened, measured, LW_TRY(tuneAll(untuned, rig)));
   }
 
  private:
+  /// At the sizes that `--size` gives, and across the ranges of the others.
+  Result<std::vector<TunedKernel>> tuneAll(const Compilation& untuned, const Rig& model) const {
+    const Bundle& bundle = untuned.bundle;
+    const std::vector<int64_t> given = LW_TRY(problem_.givenSizes(bundle));
+    if (search_.compile.ranges.empty() || std::ranges::count(given, -1) == 0) {
+      Rig rig = model.at(LW_TRY(problem_.sizes(bundle)));
+      return tune(untuned, rig, search_);
+    }
+    std::vector<gemm::Interval> ranges = LW_TRY(rangesFor(bundle, search_.compile));
+    for (size_t i = 0; i < ranges.size(); ++i) {
+      if (given[i] >= 0) ranges[i] = {given[i], given[i]};
+      if (ranges[i].most != gemm::Interval::kNoEnd) continue;
+      return badInput("the dynamic size {} has no value, and no range with an end", bundle.sizes[i])
+          .note("try --size {0}=128 or --range {0}=1..512", bundle.sizes[i]);
+    }
+    const std::vector<std::vector<int64_t>> sizes = sizesAcross(bundle, ranges);
+    if (sizes.empty()) {
+      return badInput("no sizes were found in these ranges that {} accepts", bundle.name)
+          .note("give one that it does with --size");
+    }
+    return tune(untuned, model, sizes, search_);
+  }
+
   [[nodiscard]] Result<OpenedDevice> open(const Target& target) const {
     registerEmulator([target](std::string_view) -> Result<std::unique_ptr<Device>> {
       return LW_TRY(makeEmulator(target));

@@ -37,7 +37,7 @@ bool keepsRelativeErrors(Operation* op) {
          isRaisedExponential(op);
 }
 
-/// The ops whose error vanishes in a later rounding.
+/// The ops whose error vanishes in a later rounding, or in their own.
 llvm::SetVector<Operation*> coarseOps(mlir::Block& block) {
   llvm::SetVector<Operation*> coarse;
   const auto hides = [&](Operation* user) {
@@ -46,9 +46,10 @@ llvm::SetVector<Operation*> coarseOps(mlir::Block& block) {
     return coarse.contains(user) && keepsRelativeErrors(user);
   };
   for (Operation& op : llvm::reverse(block)) {
-    if (op.getNumResults() == 1 && op.getResult(0).getType().isF32() &&
-        llvm::all_of(op.getUsers(), hides))
-      coarse.insert(&op);
+    if (op.getNumResults() != 1) continue;
+    const mlir::Type type = op.getResult(0).getType();
+    const bool isShort = isa<math::ExpOp>(op) && type.getIntOrFloatBitWidth() <= 16;
+    if (isShort || (type.isF32() && llvm::all_of(op.getUsers(), hides))) coarse.insert(&op);
   }
   return coarse;
 }
@@ -72,19 +73,16 @@ void multiplyByReciprocal(arith::DivFOp division) {
   division.erase();
 }
 
-}  // namespace
-
-void approximate(KernelCall& kernel, const Architecture& architecture) {
-  lw::RowsOp rowsOp = lw::rowsOf(kernel.function);
-  lw::ContractionOp contraction = lw::contractionOf(kernel.function);
-  if (contraction && !contraction.getLhs().empty()) return;
-  mlir::Block& block = (rowsOp ? rowsOp.getBody() : contraction.getEpilogue()).front();
-  const rows::Places places(block);
+void approximate(mlir::Block& block, const Architecture& architecture,
+                 std::set<std::string>& notes) {
+  std::optional<rows::Places> places;
+  if (auto contraction = dyn_cast<lw::ContractionOp>(block.getParentOp());
+      !contraction || contraction.getLhs().empty())
+    places.emplace(block);
   const auto isSharedByARow = [&](arith::DivFOp division) {
-    return places[division.getLhs()].scope == rows::Scope::Point &&
-           places[division.getRhs()].scope == rows::Scope::Row;
+    return places && (*places)[division.getLhs()].scope == rows::Scope::Point &&
+           (*places)[division.getRhs()].scope == rows::Scope::Row;
   };
-  std::set<std::string> notes;
   llvm::SmallVector<arith::DivFOp> shared;
   for (Operation* op : coarseOps(block)) {
     auto division = dyn_cast<arith::DivFOp>(op);
@@ -103,6 +101,15 @@ void approximate(KernelCall& kernel, const Architecture& architecture) {
     }
   }
   for (const arith::DivFOp division : shared) multiplyByReciprocal(division);
+}
+
+}  // namespace
+
+void approximate(KernelCall& kernel, const Architecture& architecture) {
+  std::set<std::string> notes;
+  for (mlir::Region& region : kernel.function.front().front().getRegions()) {
+    if (!region.empty()) approximate(region.front(), architecture, notes);
+  }
   for (const std::string& note : notes)
     kernel.notes.push_back(note +
                            ", as the result is rounded to 16 bits or fewer (not with --strict)");

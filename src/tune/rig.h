@@ -33,6 +33,9 @@ class Rig {
         gpu_(gpu),
         sampleAbove_(sampleAbove) {}
 
+  /// A rig like this one, for other sizes.
+  [[nodiscard]] Rig at(Sizes sizes) const { return {source_, target_, sizes, gpu_, sampleAbove_}; }
+
   [[nodiscard]] bool measures() const { return gpu_ != nullptr; }
   [[nodiscard]] Sizes sizes() const { return sizes_; }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 
 namespace lanewise {
 namespace {
@@ -61,15 +62,18 @@ Result<Compilation> compileWithNoStore(std::string_view source, std::string_view
 
 class Search {
  public:
-  Search(const Compilation& untuned, Rig& rig, const SearchOptions& options)
-      : untuned_(untuned), rig_(rig), options_(options) {}
+  Search(const Compilation& untuned, const SearchOptions& options)
+      : untuned_(untuned), options_(options) {}
 
   /// Each kernel has an equal share of the time that is left when its turn comes.
   Result<TunedKernel> tuneKernel(const gemm::KernelReport& report,
-                                 std::span<const gemm::KernelReport> ranked, size_t kernelsLeft) {
+                                 std::span<const gemm::KernelReport> ranked, std::span<Rig> rigs,
+                                 size_t kernelsLeft) {
+    rigs_ = rigs;
     const double deadline =
         elapsed() + (options_.budgetSeconds - elapsed()) / static_cast<double>(kernelsLeft);
-    TunedKernel kernel{report.symbol, report.key};
+    TunedKernel kernel{report.symbol, report.key, report.guard};
+    for (const Rig& rig : rigs) kernel.sizes.emplace_back(rig.sizes().begin(), rig.sizes().end());
     const std::vector<Trial> planned = planTrials(report, ranked, options_.compile.gemm.candidates);
     for (Trial trial : planned) {
       if (!kernel.trials.empty() && trial.rank != 1 && elapsed() >= deadline) break;
@@ -94,7 +98,7 @@ class Search {
     std::string text = fmt::format("{}: schedule {} of {}", kernel.symbol, done + 1, planned);
     if (const Trial* best = kernel.best()) {
       text += fmt::format(", best {:.2f} us {},", 1e6 * best->seconds,
-                          rig_.measures() ? "measured" : "modelled");
+                          rigs_[0].measures() ? "measured" : "modelled");
     }
     options_.progress(text, static_cast<double>(done) / static_cast<double>(planned));
   }
@@ -118,21 +122,29 @@ class Search {
     };
     const Result<Compilation> compiled = compileWith(trial, key);
     if (!compiled) return end(Outcome::Failed, compiled.error().message);
-    const std::vector<RunningKernel> kernels = LW_TRY(contractionsAt(*compiled, rig_.sizes()));
-    const auto kernel = std::ranges::find_if(
-        kernels, [&](const RunningKernel& each) { return each.report->key == key; });
-    if (kernel == kernels.end()) return end(Outcome::Skipped, "it would not run at these sizes");
+    std::vector<RunningKernel> running;
+    for (const Rig& rig : rigs_) {
+      const std::vector<RunningKernel> kernels = LW_TRY(contractionsAt(*compiled, rig.sizes()));
+      const auto own = std::ranges::find_if(
+          kernels, [&](const RunningKernel& each) { return each.report->key == key; });
+      if (own == kernels.end()) return end(Outcome::Skipped, "it would not run at these sizes");
+      running.push_back(*own);
+    }
+    const auto kernel = running.begin();
     if (!agrees(kernel->report->candidates.front().schedule, trial.schedule))
       return end(Outcome::Skipped, trial.rank ? "it spills" : "it spills or is not legal");
     const auto& resources = kernel->launch->resources;
     if (trial.rank != 1 && resources.contains("spills") && resources.at("spills") > 0)
       return end(Outcome::Skipped, "it spills");
 
-    const Result<Coverage> checked = rig_.check(compiled->bundle, compiled->kernels);
+    const Result<Coverage> checked = rigs_[0].check(compiled->bundle, compiled->kernels);
     if (!checked && checked.error().kind == ErrorKind::Fault)
       return end(Outcome::Failed, checked.error().message);
     trial.coverage = LW_TRY(Result<Coverage>(checked));
-    trial.seconds = LW_TRY(rig_.seconds(compiled->bundle, *kernel->launch));
+    double product = 1;
+    for (size_t i = 0; i < rigs_.size(); ++i)
+      product *= LW_TRY(rigs_[i].seconds(compiled->bundle, *running[i].launch));
+    trial.seconds = std::pow(product, 1.0 / static_cast<double>(rigs_.size()));
     return {};
   }
 
@@ -142,17 +154,25 @@ class Search {
     std::vector<std::string> words;
     words.reserve(bundle.arguments.size());
     for (const TensorSpec& spec : bundle.arguments)
-      words.push_back(describe(LW_TRY(shapeOf(spec, rig_.sizes())), spec.type));
+      words.push_back(describe(LW_TRY(shapeOf(spec, rigs_[0].sizes())), spec.type));
     const std::string problem = fmt::format("{}({})", kernel.symbol, fmt::join(words, ", "));
     return rememberTuningResult(kernel.key,
-                                {problem, trial.schedule, trial.seconds, rig_.measures()});
+                                {problem, trial.schedule, trial.seconds, rigs_[0].measures()});
   }
 
   const Compilation& untuned_;
-  Rig& rig_;
+  std::span<Rig> rigs_;  ///< Of the kernel in hand.
   const SearchOptions& options_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
+
+/// Asked for many, the scheduler looks further, so the first of these need not be the default.
+Result<Compilation> rankedFor(const Compilation& untuned, bool runsContraction,
+                              const SearchOptions& options) {
+  if (!runsContraction && untuned.rowKernels.empty())
+    return badInput("there is nothing to tune, as {} runs no contraction", untuned.bundle.name);
+  return compileWithNoStore(untuned.bundle.source, untuned.bundle.name, options.compile);
+}
 
 }  // namespace
 
@@ -178,17 +198,37 @@ Result<Compilation> compileUntuned(std::string_view source, std::string_view fil
 Result<std::vector<TunedKernel>> tune(const Compilation& untuned, Rig& rig,
                                       const SearchOptions& options) {
   const std::vector<RunningKernel> kernels = LW_TRY(contractionsAt(untuned, rig.sizes()));
-  if (kernels.empty() && untuned.rowKernels.empty())
-    return badInput("there is nothing to tune, as {} runs no contraction", untuned.bundle.name);
-  Search search(untuned, rig, options);
-  // Asked for many, the scheduler looks further, so the first of these need not be the default.
-  const Compilation ranked =
-      LW_TRY(compileWithNoStore(untuned.bundle.source, untuned.bundle.name, options.compile));
+  Search search(untuned, options);
+  const Compilation ranked = LW_TRY(rankedFor(untuned, !kernels.empty(), options));
   std::vector<TunedKernel> tuned;
   tuned.reserve(kernels.size());
   for (const RunningKernel& kernel : kernels)
+    tuned.push_back(LW_TRY(search.tuneKernel(*kernel.report, ranked.kernels, {&rig, 1},
+                                             kernels.size() - tuned.size())));
+  return tuned;
+}
+
+Result<std::vector<TunedKernel>> tune(const Compilation& untuned, const Rig& model,
+                                      std::span<const std::vector<int64_t>> sizes,
+                                      const SearchOptions& options) {
+  constexpr size_t kMostTimed = 3;
+  std::map<const gemm::KernelReport*, std::vector<Sizes>> served;
+  for (const Sizes each : sizes) {
+    for (const RunningKernel& kernel : LW_TRY(contractionsAt(untuned, each)))
+      served[kernel.report].push_back(each);
+  }
+  Search search(untuned, options);
+  const Compilation ranked = LW_TRY(rankedFor(untuned, !served.empty(), options));
+  std::vector<TunedKernel> tuned;
+  for (const auto& [report, own] : served) {
+    const size_t count = std::min(own.size(), kMostTimed);
+    std::vector<Rig> rigs;
+    rigs.reserve(count);
+    for (size_t i = 0; i < count; ++i)
+      rigs.push_back(model.at(own[(2 * i + 1) * own.size() / (2 * count)]));
     tuned.push_back(
-        LW_TRY(search.tuneKernel(*kernel.report, ranked.kernels, kernels.size() - tuned.size())));
+        LW_TRY(search.tuneKernel(*report, ranked.kernels, rigs, served.size() - tuned.size())));
+  }
   return tuned;
 }
 

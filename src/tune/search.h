@@ -26,6 +26,9 @@ struct Trial {
 
 struct TunedKernel {
   std::string symbol, key;
+  std::string guard;  ///< The sizes that it serves, in words.
+  /// Those that it was timed at. A trial's time is the geometric mean over them.
+  std::vector<std::vector<int64_t>> sizes;
   std::vector<Trial> trials;               ///< In the order in which they were made.
   size_t untried = 0;                      ///< For want of time.
   std::optional<TuningResult> remembered;  ///< What the store held at the end.
@@ -46,6 +49,12 @@ struct SearchOptions {
 /// Tunes each contraction that runs at the rig's sizes, and remembers each improvement as it is
 /// found. `untuned` is what `compileUntuned` gave.
 Result<std::vector<TunedKernel>> tune(const Compilation& untuned, Rig& rig,
+                                      const SearchOptions& options);
+
+/// The same for each contraction that runs at any of the `sizes`, which come from the least work to
+/// the most. Each is timed at up to three of its own, and checked at the least of those.
+Result<std::vector<TunedKernel>> tune(const Compilation& untuned, const Rig& model,
+                                      std::span<const std::vector<int64_t>> sizes,
                                       const SearchOptions& options);
 
 /// As `compile` would with an empty store.

@@ -37,7 +37,7 @@ def test_dynamic_sizes_take_few_kernels_and_none_spills(cli, problem):
     kernels = cli.json("compile", *problem, "-o", "out")["kernels"]
     assert [kernel["resources"]["spills"] for kernel in kernels] == [0] * len(kernels)
     assert sum("_empty" in kernel["symbol"] for kernel in kernels) == 1
-    assert len(kernels) <= 8
+    assert len(kernels) <= 10
 
 
 def test_a_later_contraction_is_refused_before_any_code_is_generated(cli, monkeypatch):

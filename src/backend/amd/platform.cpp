@@ -2,6 +2,7 @@
 
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/IntrinsicsAMDGPU.h>
 #include <llvm/IR/MemoryModelRelaxationAnnotations.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Utils/Cloning.h>
@@ -40,8 +41,10 @@ bool follows(const Shuffle& shuffle, llvm::function_ref<int(int)> map) {
 }
 
 /// LLVM makes one `v_fma_mixlo_f16` of an f32 product and its conversion to f16. That skips the
-/// product's own rounding, and turns -0 into +0. A conversion that names its rounding mode is the
-/// same instruction as a plain one, but is never combined.
+/// product's own rounding, and turns -0 into +0. `softwqm` goes between them: outside a pixel
+/// shader it is a copy, which costs nothing, but no instruction is selected across it. LLVM 22
+/// crashes on an arithmetic fence of a uniform value, and misencodes `fptrunc.round` on RDNA's
+/// upper registers.
 void keepConversionsApart(llvm::Function& function) {
   using llvm::Instruction;
   const auto multiplies = [](const Instruction& op) {
@@ -50,16 +53,11 @@ void keepConversionsApart(llvm::Function& function) {
            (call && call->getIntrinsicID() == llvm::Intrinsic::fma);
   };
   if (llvm::none_of(llvm::instructions(function), multiplies)) return;
-  llvm::LLVMContext& context = function.getContext();
-  Value* nearest =
-      llvm::MetadataAsValue::get(context, llvm::MDString::get(context, "round.tonearest"));
-  for (Instruction& op : llvm::make_early_inc_range(llvm::instructions(function))) {
+  for (Instruction& op : llvm::instructions(function)) {
     if (!isa<llvm::FPTruncInst>(op) || !op.getType()->getScalarType()->isHalfTy()) continue;
     Value* wide = op.getOperand(0);
-    if (!wide->getType()->getScalarType()->isFloatTy()) continue;
-    op.replaceAllUsesWith(llvm::IRBuilder<>(&op).CreateIntrinsic(
-        llvm::Intrinsic::fptrunc_round, {op.getType(), wide->getType()}, {wide, nearest}));
-    op.eraseFromParent();
+    op.setOperand(0, llvm::IRBuilder<>(&op).CreateIntrinsic(llvm::Intrinsic::amdgcn_softwqm,
+                                                            wide->getType(), wide));
   }
 }
 

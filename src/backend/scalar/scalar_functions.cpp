@@ -13,6 +13,7 @@
 #include <mlir/Target/LLVMIR/Export.h>
 #include <mlir/Transforms/GreedyPatternRewriteDriver.h>
 
+#include "backend/scalar/activations.h"
 #include "backend/scalar/elementary.h"
 #include "backend/scalar/fp8.h"
 
@@ -85,6 +86,9 @@ Replacement expandMath(Operation* op, ArrayRef<Number> operands, const Architect
   const Type type = op->getResult(0).getType();
   if (isa<math::SincosOp>(op)) return {x.apply<math::SinOp>(), x.apply<math::CosOp>()};
   if (const auto value = scalar::expandByIdentity(op, operands)) return {*value};
+  if (type.isF32() && architecture.hasAccurateExpAndLog) {
+    if (const auto value = scalar::expandActivation(op, x)) return {*value};
+  }
   if (!scalar::hasF64Expansion(op) || (type.isF32() && isNative(op, architecture))) return {};
   const auto wide = llvm::map_to_vector(operands, [&](const Number& operand) {
     return operand.type() == type ? operand.toFloat(x.builder().getF64Type()) : operand;
@@ -131,7 +135,7 @@ LogicalResult expandOps(ModuleOp functions, const Architecture& architecture) {
   math::populateExpansionPatterns(patterns, {"clampf"});
   populateMathAlgebraicSimplificationPatterns(patterns);
   populateMathPolynomialApproximationPatterns(patterns, [&](StringRef name) {
-    return hasPolynomial(name) && (name != "math.exp" || !architecture.hasAccurateExpAndLog);
+    return hasPolynomial(name) && (name == "math.expm1" || !architecture.hasAccurateExpAndLog);
   });
   return applyPatternsGreedily(functions, std::move(patterns));
 }
