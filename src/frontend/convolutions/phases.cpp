@@ -47,7 +47,9 @@ std::optional<Lattice> latticeOf(OperandDimension place, const Shapes& shapes) {
       shift += *offset;
       continue;
     }
-    const int64_t stride = cast<OffsetSizeAndStrideOpInterface>(op).getStaticStrides()[dimension];
+    const int64_t stride =
+        getConstantIntValue(cast<OffsetSizeAndStrideOpInterface>(op).getMixedStrides()[dimension])
+            .value();
     auto insertion = dyn_cast<tensor::InsertSliceOp>(op);
     if (insertion ? !isZero(insertion.getDest()) : stride != 1) return std::nullopt;
     shift += insertion ? *offset : -*offset;

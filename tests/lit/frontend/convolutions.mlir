@@ -135,3 +135,41 @@ func.func @quantised(%image: tensor<1x6x6x8xi8>, %filter: tensor<3x3x8x12xi8>)
       outs(%c_init : tensor<1x6x6x12xi32>) -> tensor<1x6x6x12xi32>
   return %c : tensor<1x6x6x12xi32>
 }
+
+// -----
+
+// A grouped ConvTranspose2d in the style of torch-mlir: the weights are flipped by a lookup, the
+// strides are values, and the groups are a reshape. A stride of 2 divides the window of 4, so the
+// four kinds of output are further channels of one product.
+// CHECK-LABEL: @grouped_transposed_0
+// CHECK: lw.contraction <2, 36, 48, 16>
+// CHECK-NOT: lw.contraction
+func.func @grouped_transposed(%image: tensor<1x8x5x5xf32>, %filter: tensor<2x4x12x4x4xf32>,
+                              %bias: tensor<24xf32>) -> tensor<1x24x10x10xf32> {
+  %two = arith.constant 2 : index
+  %three = arith.constant 3 : index
+  %zero = arith.constant 0.0 : f32
+  %flipped = tensor.generate {
+  ^bb0(%g: index, %f: index, %c: index, %h: index, %w: index):
+    %row = arith.subi %three, %h : index
+    %column = arith.subi %three, %w : index
+    %weight = tensor.extract %filter[%g, %c, %f, %row, %column] : tensor<2x4x12x4x4xf32>
+    tensor.yield %weight : f32
+  } : tensor<2x12x4x4x4xf32>
+  %empty = tensor.empty() : tensor<1x8x13x13xf32>
+  %zeros = linalg.fill ins(%zero : f32) outs(%empty : tensor<1x8x13x13xf32>) -> tensor<1x8x13x13xf32>
+  %spread = tensor.insert_slice %image into %zeros[0, 0, 2, 2] [1, 8, 5, 5] [1, 1, %two, %two]
+      : tensor<1x8x5x5xf32> into tensor<1x8x13x13xf32>
+  %groups = tensor.expand_shape %spread [[0], [1, 2], [3], [4]] output_shape [1, 2, 4, 13, 13]
+      : tensor<1x8x13x13xf32> into tensor<1x2x4x13x13xf32>
+  %result_empty = tensor.empty() : tensor<1x24x10x10xf32>
+  %biases = linalg.broadcast ins(%bias : tensor<24xf32>)
+      outs(%result_empty : tensor<1x24x10x10xf32>) dimensions = [0, 2, 3]
+  %init = tensor.expand_shape %biases [[0], [1, 2], [3], [4]] output_shape [1, 2, 12, 10, 10]
+      : tensor<1x24x10x10xf32> into tensor<1x2x12x10x10xf32>
+  %c = linalg.conv_2d_ngchw_gfchw ins(%groups, %flipped : tensor<1x2x4x13x13xf32>, tensor<2x12x4x4x4xf32>)
+      outs(%init : tensor<1x2x12x10x10xf32>) -> tensor<1x2x12x10x10xf32>
+  %result = tensor.collapse_shape %c [[0], [1, 2], [3], [4]]
+      : tensor<1x2x12x10x10xf32> into tensor<1x24x10x10xf32>
+  return %result : tensor<1x24x10x10xf32>
+}
