@@ -19,6 +19,9 @@ namespace {
 
 using mlir::func::FuncOp;
 
+/// A little more than an L1 can fetch from the L2, so that copies at this pace keep it busy.
+constexpr double kFillBytesPerCycle = 40;
+
 /// A module with one function for each distinct `lw.map` body.
 Result<std::unique_ptr<llvm::Module>> lowerPrograms(FuncOp kernel, llvm::LLVMContext& context,
                                                     Emitter& emitter) {
@@ -86,10 +89,16 @@ Pace paceOf(FuncOp kernel, const Emitter& emitter) {
   const Architecture& architecture = emitter.architecture;
   const int waves = emitter.config.waves;
   const int units = architecture.computeUnitsPerUnit;
-  Pace pace{.ldsPerByte = waves * architecture.waveSize /
-                          (4.0 * architecture.ldsReads.bytes16.banks * units)};
-  pace.lineBytes = architecture.cacheLineBytes;
-  pace.load = waves * architecture.waveSize / (4.0 * units);
+  const double lanes = double(waves) * architecture.waveSize / units;  // That share an L1 and LDS.
+  Pace pace{.ldsPerByte = lanes / (4 * architecture.ldsReads.bytes16.banks),
+            .fillPerByte = lanes / kFillBytesPerCycle,
+            .load = lanes / 4,
+            .lineBytes = architecture.cacheLineBytes};
+  if (architecture.copiesInLaneOrder)
+    pace.copy = pace.fillPerByte * architecture.narrowestAsyncCopy;
+  // With one wave on a SIMD, nothing covers for a read that finds the queue of LDS full.
+  if (emitter.config.sumsApart) pace.readSpacing = 1.5;
+  if (!architecture.matrixOccupiesVectorUnit) pace.freeSlots = 2;
   kernel.walk([&](lw::MmaOp product) {
     const Instruction& instruction = instructionsOf(architecture)[product.getRow()];
     pace.matrix = instruction.cycles * std::max(1, waves / architecture.simdsPerUnit);
@@ -178,7 +187,9 @@ Result<KernelCode> LlvmKernel::compile(Listings listings) && {
     if (isLoop(&block)) useRingCounters(block, state.builder);
   }
   tidy(function);
-  if (state.config.interleaves) interleave(function, state.pace, state.builder, *state.platform);
+  state.platform->keepingWaits(function, [&] {
+    if (state.config.interleaves) interleave(function, state.pace, state.builder, *state.platform);
+  });
 
   KernelCode code{.ldsBytes = state.ldsBytes};
   std::string complaints;

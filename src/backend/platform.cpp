@@ -19,6 +19,7 @@ namespace {
 
 /// LLVM's straight-line strength reduction walks the code again for each pair of similar indices.
 /// With the many of a convolution or of dynamic strides, it takes longer than all else together.
+/// AMD's accesses add up the parts of an address themselves, which leaves it nothing to gain.
 void limitStrengthReduction(llvm::Module& module) {
   constexpr int kMostMultiplications = 100;
   struct Gate : llvm::OptPassGate {
@@ -32,7 +33,8 @@ void limitStrengthReduction(llvm::Module& module) {
     return op.getOpcode() == llvm::Instruction::Mul;
   };
   for (llvm::Function& function : module) {
-    if (llvm::count_if(llvm::instructions(function), multiplies) > kMostMultiplications)
+    if (module.getTargetTriple().isAMDGPU() ||
+        llvm::count_if(llvm::instructions(function), multiplies) > kMostMultiplications)
       module.getContext().setOptPassGate(gate);
   }
 }
@@ -40,13 +42,13 @@ void limitStrengthReduction(llvm::Module& module) {
 /// The steps of `TargetMachine::addPassesToEmitFile`, which has no way to take one more pass.
 Status addCodeGenerator(llvm::legacy::PassManager& passes, llvm::TargetMachine& machine,
                         llvm::raw_pwrite_stream& stream, llvm::CodeGenFileType type,
-                        std::unique_ptr<llvm::Pass> afterHazards) {
+                        PassEditor editPasses) {
   llvm::TargetPassConfig* pipeline = machine.createPassConfig(passes);
   auto* info = new llvm::MachineModuleInfoWrapperPass(&machine);
   passes.add(pipeline);
   passes.add(info);
   pipeline->setDisableVerify(true);
-  if (afterHazards) pipeline->insertPass(&llvm::PostRAHazardRecognizerID, afterHazards.release());
+  if (editPasses) editPasses(*pipeline);
   if (pipeline->addISelPasses()) return internalError("LLVM cannot select instructions");
   pipeline->addMachinePasses();
   pipeline->setInitialized();
@@ -78,6 +80,16 @@ Value* Platform::pointerTo(const GlobalAddress& address) {
   return pointer;
 }
 
+llvm::Instruction* Platform::markRead(llvm::Instruction* read, Role role,
+                                      const GlobalAddress& address) {
+  if (address.isNonTemporal) {
+    llvm::Metadata* yes = llvm::ConstantAsMetadata::get(builder_.getInt32(1));
+    read->setMetadata(llvm::LLVMContext::MD_nontemporal,
+                      llvm::MDNode::get(builder_.getContext(), yes));
+  }
+  return roles_.mark(read, role, address.stepsInFlight);
+}
+
 Value* Platform::load(const GlobalAddress& address, llvm::Type* type) {
   // The kernel of last resort also pads empty tensors.
   return loadThroughPointer(address, type, config_.vectorBytes == 1);
@@ -87,13 +99,13 @@ Value* Platform::loadThroughPointer(const GlobalAddress& address, llvm::Type* ty
                                     bool mayBeEmpty) {
   Value* wanted = builder_.CreateAnd(address.live, address.valid);
   const auto loadFrom = [&](Value* pointer) {
-    return roles_.mark(builder_.CreateAlignedLoad(type, pointer, llvm::Align(address.alignment)),
-                       Role::Load, address.stepsInFlight);
+    return markRead(builder_.CreateAlignedLoad(type, pointer, llvm::Align(address.alignment)),
+                    Role::Load, address);
   };
   if (mayBeEmpty && !isConstant(address.valid, 1)) {
     if (isConstant(wanted, 0)) return llvm::Constant::getNullValue(type);
     llvm::BasicBlock* before = builder_.GetInsertBlock();
-    llvm::LoadInst* value = nullptr;
+    llvm::Instruction* value = nullptr;
     emitIf(builder_, wanted, [&] { value = loadFrom(pointerTo(address)); });
     llvm::PHINode* joined = builder_.CreatePHI(type, 2);
     joined->addIncoming(llvm::Constant::getNullValue(type), before);
@@ -137,8 +149,7 @@ std::unique_ptr<llvm::TargetMachine> machineFor(llvm::StringRef triple, llvm::St
 }
 
 Result<std::string> runCodeGenerator(llvm::Module& module, llvm::TargetMachine& machine,
-                                     llvm::CodeGenFileType type,
-                                     std::unique_ptr<llvm::Pass> afterHazards) {
+                                     llvm::CodeGenFileType type, PassEditor editPasses) {
   // Without a handler, LLVM ends the process on an error.
   std::string errors;
   module.getContext().setDiagnosticHandlerCallBack(
@@ -154,7 +165,7 @@ Result<std::string> runCodeGenerator(llvm::Module& module, llvm::TargetMachine& 
   llvm::raw_svector_ostream stream(output);
   {
     llvm::legacy::PassManager passes;
-    LW_TRY(addCodeGenerator(passes, machine, stream, type, std::move(afterHazards)));
+    LW_TRY(addCodeGenerator(passes, machine, stream, type, editPasses));
     passes.run(module);
   }
   if (!errors.empty()) return internalError("LLVM failed: {}", errors);

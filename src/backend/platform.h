@@ -2,7 +2,6 @@
 
 #include <llvm/Analysis/InstSimplifyFolder.h>
 #include <llvm/IR/IRBuilder.h>
-#include <llvm/Pass.h>
 
 #include <memory>
 
@@ -14,6 +13,7 @@
 
 namespace llvm {
 class TargetMachine;
+class TargetPassConfig;
 }  // namespace llvm
 
 namespace lanewise {
@@ -33,7 +33,8 @@ struct GlobalAddress {
   llvm::Value* live = nullptr;   ///< The same in every lane. If false, a load may give anything.
   llvm::Value* valid = nullptr;  ///< If false, a load gives zero and a store does nothing.
   int alignment = 1;
-  int stepsInFlight = 0;  ///< Of a load in a pipelined loop.
+  int stepsInFlight = 0;       ///< Of a load in a pipelined loop.
+  bool isNonTemporal = false;  ///< Whether what is loaded need not stay in the caches.
 };
 
 /// The lane that each lane reads from.
@@ -77,9 +78,14 @@ class Platform {
   /// buffer `mayBeEmpty`, which takes a branch.
   llvm::Value* loadThroughPointer(const GlobalAddress& address, llvm::Type* type, bool mayBeEmpty);
   virtual void store(const GlobalAddress& address, llvm::Value* value);
-  /// These two are for architectures that have a `narrowestAsyncCopy`.
+  /// These two are for architectures that have a `narrowestAsyncCopy`. Where copies are in lane
+  /// order, `to` is the first lane's place.
   virtual void copyToLds(const GlobalAddress& /*from*/, llvm::Value* /*to*/, int /*bytes*/) {}
   virtual void awaitCopies(int /*pending*/) {}
+  /// Runs `reorder`, which may start copies later than they stand, and then completes the waits.
+  virtual void keepingWaits(llvm::Function& /*kernel*/, llvm::function_ref<void()> reorder) {
+    reorder();
+  }
 
   /// One of the architecture's `MatrixRead`s, as words.
   virtual llvm::Value* readMatrices(llvm::StringRef intrinsic, llvm::Value* address, int bytes) = 0;
@@ -100,6 +106,8 @@ class Platform {
 
  protected:
   llvm::Value* pointerTo(const GlobalAddress& address);
+  /// Gives a load or a copy its role, and tells LLVM whether it is non-temporal.
+  llvm::Instruction* markRead(llvm::Instruction* read, Role role, const GlobalAddress& address);
 
   IrBuilder& builder_;
   const Target& target_;
@@ -122,10 +130,10 @@ void emitIf(IrBuilder& builder, llvm::Value* condition, llvm::function_ref<void(
 
 std::unique_ptr<llvm::TargetMachine> machineFor(llvm::StringRef triple, llvm::StringRef processor,
                                                 llvm::StringRef features);
-/// Runs LLVM's code generator, which consumes the module. `afterHazards`, which may be null, sees
-/// the machine code once LLVM has added its own no-ops.
+/// Adds passes to those of the code generator, or takes some out.
+using PassEditor = llvm::function_ref<void(llvm::TargetPassConfig&)>;
+/// Runs LLVM's code generator, which consumes the module.
 Result<std::string> runCodeGenerator(llvm::Module& module, llvm::TargetMachine& machine,
-                                     llvm::CodeGenFileType type,
-                                     std::unique_ptr<llvm::Pass> afterHazards = nullptr);
+                                     llvm::CodeGenFileType type, PassEditor editPasses = nullptr);
 
 }  // namespace lanewise

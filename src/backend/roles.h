@@ -13,6 +13,7 @@ enum class Role {
   Read,        ///< From LDS.
   Write,       ///< To LDS.
   Copy,        ///< From global memory straight into LDS.
+  Await,       ///< For copies, on a target that counts them one by one. It belongs to a barrier.
   Pin,         ///< What `Platform::pinOrder` made.
   Barrier,     ///< Anything else with an effect. No access of LDS moves across it.
 };
@@ -24,7 +25,8 @@ inline bool fillsLds(Role role) { return role == Role::Write || role == Role::Co
 /// This is a table beside the IR, since LLVM drops unknown metadata when it merges two loads.
 class Roles {
  public:
-  /// `inFlight` is a load's: the steps of a pipelined loop between its issue and its use.
+  /// `inFlight` is a load's: the steps of a pipelined loop between its issue and its use. For an
+  /// await it is the steps whose copies may go on.
   template <class T>
   T* mark(T* op, Role role, int inFlight = 0) {
     marks_[op] = {role, inFlight};

@@ -18,6 +18,8 @@ bool isNumber(Attribute value) {
   return number && number.getValue().ule(kLargestNumber);
 }
 
+bool isUnit(Attribute value) { return isa<mlir::UnitAttr>(value); }
+
 bool isSize(Attribute value) {
   const auto index = dyn_cast<IndexAttr>(value);
   return index && index.getValue().terms().empty();
@@ -53,8 +55,7 @@ constexpr auto kIsLoop = isOneOf<mlir::scf::ForOp>;
 constexpr auto kDirectives = std::to_array<Directive>({
     {kKLimit, kIsLoop, "a loop", isSize, "a size"},
     {kSteps, kIsLoop, "a loop", isStepCount, "the fewest steps, and perhaps the most"},
-    {kDrain, kIsLoop, "a loop", [](Attribute value) { return isa<mlir::UnitAttr>(value); },
-     "nothing"},
+    {kDrain, kIsLoop, "a loop", isUnit, "nothing"},
     {kMostUnrolled, kIsLoop, "a loop", isNumber, "a number"},
     {kFill, isAnyOp, "",
      [](Attribute value) { return isa<mlir::IntegerAttr, mlir::FloatAttr>(value); }, "an element"},
@@ -64,6 +65,7 @@ constexpr auto kDirectives = std::to_array<Directive>({
      isOneOf<LoadOp, ConvertLayoutOp, SliceOp, LdsWriteOp, LdsReadOp, LdsCopyOp, AwaitCopiesOp,
              BarrierOp>,
      "an op that moves a tile", isNumber, "a number"},
+    {kNonTemporal, isOneOf<LoadOp, LdsCopyOp>, "a load or a copy", isUnit, "nothing"},
     {kLdsBase, isOneOf<ConvertLayoutOp, ArriveOp>, "a conversion or an arrival", isNumber,
      "a number"},
     {kInFlight, isOneOf<LoadOp>, "a load", isNumber, "a number"},
@@ -76,7 +78,11 @@ constexpr std::array<std::pair<llvm::StringLiteral, int KernelConfig::*>, 4> kCo
     {"vector_bytes", &KernelConfig::vectorBytes},
     {"products_per_burst", &KernelConfig::productsPerBurst},
 }};
-constexpr llvm::StringLiteral kInterleaves = "interleaves";
+/// Those that are there or not.
+constexpr std::array<std::pair<llvm::StringLiteral, bool KernelConfig::*>, 2> kConfigFlags = {{
+    {"interleaves", &KernelConfig::interleaves},
+    {"sums_apart", &KernelConfig::sumsApart},
+}};
 
 /// Every tile in registers must be spread over exactly the workgroup's lanes and waves.
 mlir::LogicalResult verifyConfig(mlir::func::FuncOp kernel) {
@@ -159,11 +165,14 @@ void setSteps(mlir::scf::ForOp loop, const StepCount& count) {
 Result<KernelConfig> configOf(mlir::func::FuncOp kernel) {
   const auto fields = kernel->getAttrOfType<mlir::DictionaryAttr>(kConfig);
   if (!fields) return badInput("has no dictionary lw.config");
-  KernelConfig config{.interleaves = fields.contains(kInterleaves)};
+  KernelConfig config;
   for (const mlir::NamedAttribute field : fields) {
-    if (field.getName() == kInterleaves) continue;
-    const auto* known = llvm::find_if(
-        kConfigNumbers, [&](const auto& each) { return field.getName() == each.first; });
+    const auto isNamed = [&](const auto& each) { return field.getName() == each.first; };
+    if (const auto* flag = llvm::find_if(kConfigFlags, isNamed); flag != kConfigFlags.end()) {
+      config.*flag->second = true;
+      continue;
+    }
+    const auto* known = llvm::find_if(kConfigNumbers, isNamed);
     if (known == kConfigNumbers.end() || !isNumber(field.getValue()))
       return badInput("has '{}' in lw.config, which is not one of its numbers",
                       field.getName().str());
@@ -182,7 +191,9 @@ void setConfig(mlir::func::FuncOp kernel, const KernelConfig& config) {
   mlir::NamedAttrList fields;
   for (const auto& [name, member] : kConfigNumbers)
     fields.append(name, builder.getI64IntegerAttr(config.*member));
-  if (config.interleaves) fields.append(kInterleaves, builder.getUnitAttr());
+  for (const auto& [name, member] : kConfigFlags) {
+    if (config.*member) fields.append(name, builder.getUnitAttr());
+  }
   kernel->setAttr(kConfig, fields.getDictionary(kernel.getContext()));
 }
 

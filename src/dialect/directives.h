@@ -25,6 +25,7 @@ constexpr llvm::StringLiteral kKLimit = "lw.k_limit", kFill = "lw.fill";
 constexpr llvm::StringLiteral kPath = "lw.path", kSlots = "lw.slots";
 constexpr llvm::StringLiteral kStage = "lw.stage", kSteps = "lw.steps", kDrain = "lw.drain";
 constexpr llvm::StringLiteral kMostUnrolled = "lw.most_unrolled";
+constexpr llvm::StringLiteral kNonTemporal = "lw.non_temporal";
 /// These two are written by passes, for the back end.
 constexpr llvm::StringLiteral kLdsBase = "lw.lds_base", kInFlight = "lw.in_flight";
 
@@ -54,6 +55,9 @@ struct KernelConfig {
   bool interleaves = false;
   /// Loads of one cache line go out together if they refill so many `lw.mma`s' operands at most.
   int productsPerBurst = 1;
+  /// Whether the sums of products live in the registers that only matrix instructions can use
+  /// (AGPRs), which leaves the general ones to everything else.
+  bool sumsApart = false;
 };
 Result<KernelConfig> configOf(mlir::func::FuncOp kernel);
 void setConfig(mlir::func::FuncOp kernel, const KernelConfig& config);

@@ -56,6 +56,7 @@ Architecture cdna2() {
 
 Architecture cdna3() {
   Architecture result = cdna("gfx942", Family::Cdna3, "mi300x");
+  result.favoursNonTemporalLoads = true;
   result.fp8Conversions = Fp8Encoding::Fnuz;
   result.preloadedArguments = 7;
   return result;
@@ -63,6 +64,10 @@ Architecture cdna3() {
 
 Architecture cdna4() {
   Architecture result = cdna("gfx950", Family::Cdna4, "mi355x");
+  // Earlier ones copy only 4 bytes per lane, which takes four times the instructions of a load.
+  result.narrowestAsyncCopy = 16;
+  result.copiesInLaneOrder = true;
+  result.favoursNonTemporalLoads = true;
   result.fp8Conversions = Fp8Encoding::Ocp;
   result.preloadedArguments = 7;
   result.hasPermlaneSwap = true;

@@ -42,8 +42,13 @@ struct Architecture {
   /// Whether a global access can take a descriptor and a 32-bit offset, and skip a lane whose
   /// offset is out of range.
   bool hasBufferDescriptors = false;
-  /// The fewest bytes per lane that can go from global memory to any place in LDS without passing
-  /// through registers, or 0 if there is no such copy.
+  /// Whether memory delivers more to loads that are marked as not to be kept in the caches.
+  bool favoursNonTemporalLoads = false;
+  /// Whether a copy from global memory into LDS takes one place for the whole wave, and writes lane
+  /// after lane from there. Otherwise each lane names its own.
+  bool copiesInLaneOrder = false;
+  /// The fewest bytes per lane that can go from global memory into LDS without passing through
+  /// registers, or 0 if there is no such copy.
   int narrowestAsyncCopy = 0;
 
   /// Whether matrix instructions occupy the vector ALU, so that no other arithmetic runs beside

@@ -155,6 +155,40 @@ LinearLayout synthesiseSwizzle(const LdsUser& writer, const LdsUser& reader, int
   return {{.offsets = bases}};
 }
 
+LinearLayout swizzleForCopy(std::span<const Point> order, int vectorBits, const LdsUser& reader,
+                            int readBytes, int elementBits) {
+  const LinearLayout plain({.offsets = {order.begin(), order.end()}});
+  const LdsPhases& phases = reader.phases[readBytes];
+  const int bits = static_cast<int>(order.size());
+  const int bankBits = log2Of(phases.banks * kBankBytes * 8 / elementBits);
+
+  // The directions in which one phase spreads, such that no two have the same highest bit.
+  std::vector<int> byHighestBit(bits);
+  for (const Point spread : phaseSpread(locate(reader.layout, plain), phases)) {
+    int rest = spread[Dim::Offset];
+    while (rest != 0 && byHighestBit[log2Of(rest)] != 0) rest ^= byHighestBit[log2Of(rest)];
+    if (rest != 0) byHighestBit[log2Of(rest)] = rest;
+  }
+
+  // Each must reach banks that the others do not. Its highest bit is free to see to that.
+  LinearLayout bankOf({.offsets = bitRange(Dim::Offset, 0, std::min(bits, bankBits))});
+  bankOf[Dim::Offset].resize(bits);
+  Subspace reached(
+      bitRange(Dim::Offset, 0, log2Of(std::max(readBytes, kBankBytes) * 8 / elementBits)));
+  LinearLayout storage = plain;
+  for (int bit = 0; bit < bits; ++bit) {
+    const Point bank = bankOf({Dim::Offset, byHighestBit[bit]});
+    if (byHighestBit[bit] == 0 || reached.add(bank) || bit < bankBits) continue;
+    for (int flipped = bankBits - 1; flipped >= vectorBits; --flipped) {
+      if (!reached.add(bank ^ Point::bit(Dim::Offset, flipped))) continue;
+      bankOf[Dim::Offset][bit] = Point::bit(Dim::Offset, flipped);
+      storage[Dim::Offset][bit] ^= order[flipped];
+      break;
+    }
+  }
+  return storage;
+}
+
 LdsAccess planAccess(const LdsUser& user, const LinearLayout& storage, int elementBits) {
   LdsAccess access{.offsets = locate(user.layout, storage)};
   access.vector = vectorRegisters(access.offsets, Dim::Offset, 1 << vectorBits(user, elementBits));

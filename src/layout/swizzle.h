@@ -21,6 +21,18 @@ struct LdsUser {
 /// is, and that is the swizzle.
 LinearLayout synthesiseSwizzle(const LdsUser& writer, const LdsUser& reader, int elementBits);
 
+/// The LDS layout for a tile that is copied in lane order, so that the writer cannot choose where
+/// its elements go, only which it fetches. `order` is the tile's bits as memory has them, of which
+/// each lane copies the first `vectorBits`, and `reader` reads `readBytes` per lane at once.
+///
+/// The tile is stored in that order, but for an exchange of whole vectors within each row of banks,
+/// which spares the reader its conflicts. So a wave's copy still takes whole runs of memory. With
+/// rows of 64 16-bit elements and 64 banks, for a reader whose lanes take 16 rows:
+///
+///   offset = [k0, k1, k2, k3, k4, k5, m0, m1^k5, m2^k4, m3^k3, m4, ...]
+LinearLayout swizzleForCopy(std::span<const Point> order, int vectorBits, const LdsUser& reader,
+                            int readBytes, int elementBits);
+
 /// One side's instructions.
 struct LdsAccess {
   LinearLayout offsets;     ///< From positions.

@@ -64,10 +64,10 @@ Status addEarly(Operation* op, mlir::scf::ForOp loop, LoopStages& stages) {
     const LoopStages::EarlyLoad early = LW_TRY(describe(load, loop));
     (early.earliestUse > 0 ? stages.loadsForLds : stages.directLoads).push_back(early);
   } else if (auto copy = dyn_cast<lw::LdsCopyOp>(op)) {
-    if (stage >= slotsOf(copy.getLds()) || (stages.copyStage > 0 && stage != stages.copyStage))
-      return badInput("a loop's early copies need one stage, and more slots than that");
+    if (stage > slotsOf(copy.getLds()) || (stages.copyStage > 0 && stage != stages.copyStage))
+      return badInput("a loop's early copies need one stage, and at least as many slots");
     stages.copyStage = stage;
-    stages.copies.push_back(op);
+    (stage < slotsOf(copy.getLds()) ? stages.copies : stages.replacingCopies).push_back(op);
     stages.rings.insert(copy.getLds());
   } else if (isa<lw::ConvertLayoutOp, lw::SliceOp>(op)) {
     return badInput("'{}' has a stage, but is not yet an access of LDS", nameOf(op))

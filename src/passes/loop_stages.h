@@ -26,8 +26,10 @@ struct LoopStages {
   static Result<LoopStages> of(mlir::scf::ForOp loop);
 
   std::vector<EarlyLoad> loadsForLds, directLoads;
-  Operations copies;  ///< Straight into LDS, all at `copyStage`.
-  int copyStage = 0;
+  /// Straight into LDS, all at `copyStage`: into a slot that is free, or into the very one that
+  /// their trip reads.
+  Operations copies, replacingCopies;
+  int copyStage = 0;         ///< 0 if there are none.
   Operations writes, reads;  ///< Of LDS, at stage 1.
   /// The buffers that those fill, whose slots the steps take in turn.
   llvm::SetVector<mlir::Value> rings;

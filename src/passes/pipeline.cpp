@@ -6,6 +6,9 @@
 //   makes step i + 1 readable, with a barrier, and issues its early reads,
 //   and loads a later step of the tiles that stay in registers.
 //
+// Copies whose stage is their number of slots replace step i itself, so they start after its reads
+// and a second barrier. That keeps a step more in flight in the same LDS.
+//
 // With D steps of loads in flight, the loop is unrolled D times, so that no register with a load in
 // flight is ever moved. Loads past the last step are issued all the same, but not live, so there is
 // no second copy of the body. With `lw.drain`, the loop stops before that, and the last trips are
@@ -80,7 +83,7 @@ class Pipeliner {
       if (peeled > 0) trip(0);
       loop_->hasAttr(lw::kDrain) ? loopAndDrain(peeled) : loopToTheEnd(peeled);
     }
-    if (!stages_.copies.empty()) lw::AwaitCopiesOp::create(builder_, 0);
+    if (stages_.copyStage > 0) lw::AwaitCopiesOp::create(builder_, 0);
     return open_.state;
   }
 
@@ -212,7 +215,7 @@ class Pipeliner {
   /// Makes `step` readable by all waves.
   void publish(int step) {
     if (stages_.rings.empty() || !mayExist(step)) return;
-    if (!stages_.copies.empty()) lw::AwaitCopiesOp::create(builder_, stages_.copyStage - 1);
+    if (stages_.copyStage > 0) lw::AwaitCopiesOp::create(builder_, stages_.copyStage - 1);
     lw::BarrierOp::create(builder_);
     issue(step, stages_.reads);
   }
@@ -223,6 +226,7 @@ class Pipeliner {
     const int copied = stages_.copyStage;
     for (int step = 0; step < std::max(depth_, copied); ++step) {
       if (step < copied) issue(step, stages_.copies);
+      if (step < copied) issue(step, stages_.replacingCopies);
       if (step + 1 < copied) lw::AwaitCopiesOp::create(builder_, copied);
       for (const EarlyLoad& load : allLoads()) {
         if (step < load.inFlight()) issue(step, load.op);
@@ -240,7 +244,8 @@ class Pipeliner {
       return llvm::map_to_vector<6>(loop_.getYieldedValues(),
                                     [&](Value value) { return valueIn(step, value); });
     };
-    issue(step + stages_.copyStage, stages_.copies);
+    const int copied = step + stages_.copyStage;
+    issue(copied, stages_.copies);
     issue(step, stages_.inOrder);
     if (stages_.heldBack) {
       for (const Value operand : stages_.heldBack->getOperands()) valueIn(step, operand);
@@ -248,7 +253,10 @@ class Pipeliner {
       results();
     }
     issue(step, stages_.lateReads);
-    if (stages_.hasSingleSlot() && mayExist(step + 1)) lw::BarrierOp::create(builder_);
+    if ((stages_.hasSingleSlot() && mayExist(step + 1)) ||
+        (!stages_.replacingCopies.empty() && mayExist(copied)))
+      lw::BarrierOp::create(builder_);
+    issue(copied, stages_.replacingCopies);
     issue(step + 1, stages_.writes);
     if (loads) issueAhead(step, stages_.loadsForLds);
     publish(step + 1);

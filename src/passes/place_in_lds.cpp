@@ -40,18 +40,17 @@ lw::SliceOp asSliceAlongK(Operation* user) {
   return llvm::all_of(kRowAxes, isWhole) ? slice : nullptr;
 }
 
-lw::TileType storageFor(lw::ConvertLayoutOp convert, const Architecture& architecture) {
+Staging stagingFor(lw::ConvertLayoutOp convert, const Architecture& architecture) {
   const lw::TileType type = convert.getType();
   lw::SliceOp slice = asSliceAlongK(*convert->user_begin());
   const OperandLayouts layouts{lw::layoutOf(convert.getSource()), type.getLayout(),
                                slice ? lw::layoutOf(slice) : type.getLayout()};
-  return type.withLayout(
-      stagingOf(layouts, type.getElementBits(), architecture, lw::pathOf(convert) == Path::Async)
-          .storage);
+  return stagingOf(layouts, type.getElementBits(), architecture,
+                   lw::pathOf(convert) == Path::Async);
 }
 
 /// The copy writes zeros past the end of k itself, so it takes the place of a mask.
-Status copy(Builder& builder, Value tile, Value lds, Value slot) {
+Status copy(Builder& builder, Value tile, const TileLayout& through, Value lds, Value slot) {
   if (auto mask = tile.getDefiningOp<lw::MaskOp>(); mask && !mask.getFill())
     tile = mask.getSource();
   auto load = tile.getDefiningOp<lw::LoadOp>();
@@ -59,10 +58,10 @@ Status copy(Builder& builder, Value tile, Value lds, Value slot) {
     return badInput(
         "only a tile that is loaded in that step, and not changed, can be copied straight into "
         "LDS");
-  takeStage(lw::LdsCopyOp::create(builder, load.getBuffer(), load.getAccess(), load.getOrigin(),
-                                  load.getLimitsAttr(), load.getLast(), load.getLive(), lds, slot,
-                                  mlir::TypeAttr::get(load.getType())),
-            load);
+  lw::LdsCopyOp::create(builder, load.getBuffer(), load.getAccess(), load.getOrigin(),
+                        load.getLimitsAttr(), load.getLast(), load.getLive(), lds, slot,
+                        mlir::TypeAttr::get(load.getType().withLayout(through)))
+      ->setDiscardableAttrs(load->getDiscardableAttrDictionary());
   return {};
 }
 
@@ -93,16 +92,15 @@ Status place(const Group& group, const Architecture& architecture) {
 
   const Value slot = Index(0).value(outside);
   llvm::SmallVector<Value> buffers;
-  for (const lw::ConvertLayoutOp convert : group.conversions) {
-    const int slots = std::max(lw::numberOn(convert, lw::kSlots), 1);
-    buffers.push_back(lw::LdsBufferOp::create(outside, storageFor(convert, architecture),
-                                              mlir::IntegerAttr(), mlir::IntegerAttr(), slots));
-  }
   staged(lw::BarrierOp::create(builder));
   bool copies = false;
-  for (auto [convert, lds] : llvm::zip(llvm::to_vector(group.conversions), buffers)) {
+  for (lw::ConvertLayoutOp convert : group.conversions) {
+    const Staging staging = stagingFor(convert, architecture);
+    const Value lds = buffers.emplace_back(lw::LdsBufferOp::create(
+        outside, convert.getType().withLayout(staging.storage), mlir::IntegerAttr(),
+        mlir::IntegerAttr(), std::max(lw::numberOn(convert, lw::kSlots), 1)));
     if (lw::pathOf(convert) == Path::Async) {
-      LW_TRY(copy(builder, convert.getSource(), lds, slot));
+      LW_TRY(copy(builder, convert.getSource(), staging.written, lds, slot));
       copies = true;
     } else {
       staged(lw::LdsWriteOp::create(builder, convert.getSource(), lds, slot));

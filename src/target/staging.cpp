@@ -37,6 +37,17 @@ const MatrixRead* matrixReadAlong(Point first, const LinearLayout& slice, int el
   return nullptr;
 }
 
+/// The bits of a blocked layout in the order of memory: the vector, the lanes, the waves, the rest.
+std::vector<Point> memoryOrderOf(const LinearLayout& blocked, int vectorBits) {
+  const std::span registers(blocked[Dim::Register]);
+  std::vector<Point> order;
+  append(order, registers.first(vectorBits));
+  append(order, blocked[Dim::Lane]);
+  append(order, blocked[Dim::Wave]);
+  append(order, registers.subspan(vectorBits));
+  return order;
+}
+
 }  // namespace
 
 Staging stagingOf(const OperandLayouts& layouts, int elementBits, const Architecture& architecture,
@@ -60,8 +71,21 @@ Staging stagingOf(const OperandLayouts& layouts, int elementBits, const Architec
   }
   reader.layout = withVector(reader.layout, vector);
 
-  Staging staging{{synthesiseSwizzle(writer, reader, elementBits), layouts.loaded.repeats}};
-  staging.write = planAccess(writer, staging.storage.linear, elementBits);
+  Staging staging{layouts.loaded, layouts.loaded};
+  if (copied && architecture.copiesInLaneOrder) {
+    const int vectorBits = std::min(log2Of(architecture.narrowestAsyncCopy * 8 / elementBits),
+                                    writer.layout.bits(Dim::Register));
+    const std::vector<Point> order = memoryOrderOf(writer.layout, vectorBits);
+    const int readBytes = std::min((elementBits << vector.size()) / 8, reader.maxBytes);
+    staging.storage.linear = swizzleForCopy(order, vectorBits, reader, readBytes, elementBits);
+    // Each lane keeps its place in the order, and fetches whatever belongs there.
+    staging.written.linear =
+        compose(staging.storage.linear, locate(writer.layout, LinearLayout({.offsets = order})));
+  } else {
+    staging.storage.linear = synthesiseSwizzle(writer, reader, elementBits);
+  }
+  staging.write =
+      planAccess({staging.written.linear, writer.phases}, staging.storage.linear, elementBits);
   std::tie(staging.read, staging.matrixRead) =
       planRead(slice, staging.storage.linear, elementBits, architecture);
   return staging;

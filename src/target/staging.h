@@ -24,6 +24,7 @@ struct OperandLayouts {
 /// How a tile passes through LDS.
 struct Staging {
   TileLayout storage;
+  TileLayout written;  ///< Which lane brings which element: as loaded, unless a copy dictates it.
   LdsAccess write;
   LdsAccess read;  ///< Of one slice.
   const MatrixRead* matrixRead = nullptr;

@@ -48,6 +48,7 @@ FIELDS = {
     "pad_n": ["on"],
     "pad_k": ["on"],
     "vector_bytes": [2, 4, 8],
+    "non_temporal": ["lhs", "rhs", "both"],
 }
 ROWS_FIELDS = {
     "rows_along": ["k", "m"],
@@ -81,8 +82,11 @@ def draw_wishes(rng, target, instructions):
         return []
     fixed = rng.sample(sorted(FIELDS), rng.choice([0, 1, 2, 4, 7]))
     wishes = [f"--set={field}={rng.choice(FIELDS[field])}" for field in fixed]
-    paths = ["lds", "registers", *(["async"] if target.startswith("sm_") else [])]
+    copies = target.startswith("sm_") or target == "gfx950"
+    paths = ["lds", "registers", *(["async"] if copies else [])]
     wishes += [f"--set={x}_path={rng.choice(paths)}" for x in ("lhs", "rhs") if rng.random() < 0.4]
+    if target == "gfx950" and rng.random() < 0.3:
+        wishes = [x for x in wishes if "_path" not in x] + ["--set=lhs_path=async,rhs_path=async"]
     if rng.random() < 0.3:  # Short steps and no split, so that small problems run a whole pipeline.
         wishes += [x for x in ("--set=tile_k=32", "--set=split_k=1") if x[6:12] not in str(wishes)]
     if instructions and rng.random() < 0.3:

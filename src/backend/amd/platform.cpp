@@ -1,5 +1,7 @@
 #include "backend/platform.h"
 
+#include <llvm/CodeGen/Passes.h>
+#include <llvm/CodeGen/TargetPassConfig.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/IntrinsicsAMDGPU.h>
@@ -11,6 +13,8 @@
 
 #include "backend/amd/alu_waits.h"
 #include "backend/amd/code_object.h"
+#include "backend/amd/copy_waits.h"
+#include "backend/amd/sum_registers.h"
 #include "backend/amd/wait_states.h"
 #include "backend/emit/registers.h"
 #include "support/signals.h"
@@ -24,6 +28,9 @@ constexpr unsigned kResourceSpace = 8;
 /// Descriptors cover all that 31 bits reach. A lane with nothing to do gets an offset past that.
 constexpr uint32_t kRecords = 0x7fffffff;
 constexpr uint32_t kNowhere = 0x80000000;
+
+/// The instructions of a scalar program that converts a sum, and returns it.
+constexpr unsigned kShortProgram = 2;
 
 /// Hidden inputs that LLVM reserves registers and arguments for, unless it is told not to.
 constexpr std::array kUnusedInputs = {
@@ -92,11 +99,11 @@ class AmdPlatform : public Platform {
         argument.addAttr(llvm::Attribute::InReg);
     }
 
-    // Sums start in ordinary registers, and LLVM moves only those that do not fit to the others.
-    // Starting them all there, it spills with a hundred registers still free.
-    if (architecture.registersPerWave > architecture.generalRegisters &&
-        !architecture.separateAccumulatorFile)
-      kernel.addFnAttr("amdgpu-agpr-alloc", "0");
+    // With none set aside, sums start in general registers, and LLVM moves only those that do not
+    // fit to the others, and back again in each trip.
+    const int others = architecture.registersPerWave - architecture.generalRegisters;
+    if (others > 0 && !architecture.separateAccumulatorFile)
+      kernel.addFnAttr("amdgpu-agpr-alloc", std::to_string(config_.sumsApart ? others : 0));
   }
 
   llvm::GlobalVariable* declareLds(llvm::Module& module, int bytes) const override {
@@ -111,12 +118,9 @@ class AmdPlatform : public Platform {
   Status finish(llvm::Module& module, llvm::TargetMachine& machine, bool listAssembly,
                 KernelCode& code) const override {
     llvm::for_each(module, keepConversionsApart);
-    const Architecture& architecture = *target_.architecture;
     const auto generate = [&](llvm::Module& consumed, llvm::CodeGenFileType type) {
       return runCodeGenerator(consumed, machine, type,
-                              architecture.family == Family::Rdna4
-                                  ? makeAluWaitPass()
-                                  : makeWaitStatePass(architecture, product_));
+                              [&](llvm::TargetPassConfig& passes) { editPasses(passes); });
     };
     if (listAssembly)
       code.assembly =
@@ -140,6 +144,7 @@ class AmdPlatform : public Platform {
 
   void barrier() override {
     fenceLds(llvm::AtomicOrdering::Release);
+    if (copies_) call("amdgcn.s.waitcnt", builder_.getInt32(kLdsAccessesDone));
     call("amdgcn.s.barrier", {});
     fenceLds(llvm::AtomicOrdering::Acquire);
   }
@@ -156,6 +161,7 @@ class AmdPlatform : public Platform {
 
   /// LLVM's own approximation takes five more instructions, to keep denormal results.
   void approximate(llvm::Function& program) override {
+    longestProgram_ = std::max(longestProgram_, program.getInstructionCount());
     for (llvm::Instruction& op : llvm::make_early_inc_range(llvm::instructions(program))) {
       const auto* power = dyn_cast<llvm::IntrinsicInst>(&op);
       if (!power || power->getIntrinsicID() != llvm::Intrinsic::exp || !op.getType()->isFloatTy() ||
@@ -173,8 +179,29 @@ class AmdPlatform : public Platform {
 
   Value* load(const GlobalAddress& address, llvm::Type* type) override {
     if (!usesDescriptors()) return Platform::load(address, type);
-    return roles_.mark(call("amdgcn.raw.ptr.buffer.load", bufferArguments(address), type),
-                       Role::Load, address.stepsInFlight);
+    return markRead(call("amdgcn.raw.ptr.buffer.load", bufferArguments(address), type), Role::Load,
+                    address);
+  }
+
+  /// A lane that is out of the descriptor's range writes zeros.
+  void copyToLds(const GlobalAddress& from, Value* to, int bytes) override {
+    const llvm::SmallVector<Value*> source = bufferArguments(from);
+    Value* size = builder_.getInt32(bytes);
+    Value* immediate = builder_.getInt32(0);
+    markRead(call("amdgcn.raw.ptr.buffer.load.lds",
+                  {source[0], to, size, source[1], source[2], immediate, source[3]}),
+             Role::Copy, from);
+    copies_ = true;
+  }
+
+  void awaitCopies(int pending) override {
+    roles_.mark(call("amdgcn.s.waitcnt", builder_.getInt32(0)), Role::Await, pending);
+  }
+
+  void keepingWaits(llvm::Function& kernel, llvm::function_ref<void()> reorder) override {
+    const CopyWaits waits(kernel, roles_);
+    reorder();
+    waits.write();
   }
 
   void store(const GlobalAddress& address, Value* value) override {
@@ -228,6 +255,27 @@ class AmdPlatform : public Platform {
   }
 
  private:
+  void editPasses(llvm::TargetPassConfig& passes) const {
+    const Architecture& architecture = *target_.architecture;
+    std::unique_ptr<llvm::Pass> waits = architecture.family == Family::Rdna4
+                                            ? makeAluWaitPass()
+                                            : makeWaitStatePass(architecture, product_);
+    if (waits) passes.insertPass(&llvm::PostRAHazardRecognizerID, waits.release());
+    if (config_.sumsApart) {
+      // LLVM sinks the moves of finished sums out of the loop before it finds that the loop itself
+      // does not need them. So it must look again.
+      passes.insertPass(&llvm::DetectDeadLanesID, &llvm::MachineSinkingLegacyID);
+      passes.insertPass(&llvm::DetectDeadLanesID, makeLateMovePass().release());
+      passes.insertPass(&llvm::TwoAddressInstructionPassID, makeSumInPlacePass().release());
+    }
+    // LLVM's scheduler takes a seventh of its time. With the loop's order pinned, it gains nothing
+    // unless there are chains of arithmetic to overlap, or registers are short.
+    const bool isRoomy = architecture.registersPerWave > architecture.generalRegisters &&
+                         config_.waves <= architecture.simdsPerUnit;
+    if (config_.interleaves && product_ && longestProgram_ <= kShortProgram && isRoomy)
+      passes.disablePass(&llvm::MachineSchedulerID);
+  }
+
   Value* callMatrixIntrinsic(const Instruction& instruction, Value* lhs, Value* rhs, Value* sum) {
     Value* zero = builder_.getInt32(0);
     const auto format = [&](ElementType type) {
@@ -265,10 +313,13 @@ class AmdPlatform : public Platform {
   [[nodiscard]] int threads() const { return config_.waves * target_.architecture->waveSize; }
   [[nodiscard]] bool usesDescriptors() const { return config_.addressBits == 32; }
 
-  /// Without the annotation, the fence would also wait for global loads and invalidate caches.
+  /// Without the annotation, the fence would also wait for global loads and invalidate caches. Even
+  /// with it, a workgroup's fence waits for every copy. So a kernel that copies takes a wave's,
+  /// which only keeps LLVM from moving accesses, and does its own waiting.
   void fenceLds(llvm::AtomicOrdering ordering) {
     llvm::LLVMContext& context = builder_.getContext();
-    builder_.CreateFence(ordering, context.getOrInsertSyncScopeID("workgroup"))
+    builder_
+        .CreateFence(ordering, context.getOrInsertSyncScopeID(copies_ ? "wavefront" : "workgroup"))
         ->setMetadata(llvm::LLVMContext::MD_mmra,
                       llvm::MMRAMetadata::getTagMD(context, "amdgpu-synchronize-as", "local"));
   }
@@ -337,6 +388,8 @@ class AmdPlatform : public Platform {
   }
 
   Value* thread_ = nullptr;
+  unsigned longestProgram_ = 0;
+  bool copies_ = false;                   ///< Whether any copy into LDS has been emitted.
   const Instruction* product_ = nullptr;  ///< The kernel's matrix instruction, if it has one.
 };
 

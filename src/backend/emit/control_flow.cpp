@@ -231,11 +231,11 @@ Status emitOp(Emitter& emitter, mlir::Operation* op) {
     return badInput("a loop or a branch may pass on only tiles");
   Status status;
   llvm::TypeSwitch<mlir::Operation*>(op)
-      .Case<lw::LoadOp, lw::StoreOp, lw::IotaOp, lw::LdsCopyOp, lw::ArriveOp, lw::LdsWriteOp,
-            lw::LdsReadOp, lw::ZerosOp, lw::MapOp, lw::MaskOp, lw::SliceOp, lw::ExpandOp,
-            lw::CollapseOp, lw::MmaOp, lw::GatherOp, lw::AlertOp, lw::ReduceOp, lw::BroadcastOp>(
+      .Case<lw::LoadOp, lw::StoreOp, lw::IotaOp, lw::ArriveOp, lw::LdsWriteOp, lw::LdsReadOp,
+            lw::ZerosOp, lw::MapOp, lw::MaskOp, lw::SliceOp, lw::ExpandOp, lw::CollapseOp,
+            lw::MmaOp, lw::GatherOp, lw::AlertOp, lw::ReduceOp, lw::BroadcastOp>(
           [&](auto known) { emit(emitter, known); })
-      .Case<lw::LdsBufferOp, lw::ConvertLayoutOp, scf::ForOp, scf::IfOp>(
+      .Case<lw::LdsBufferOp, lw::LdsCopyOp, lw::ConvertLayoutOp, scf::ForOp, scf::IfOp>(
           [&](auto known) { status = emit(emitter, known); })
       .Case([&](lw::BarrierOp) { emitter.platform.barrier(); })
       .Case([&](lw::AwaitCopiesOp wait) {

@@ -49,16 +49,16 @@ void emit(Emitter& emitter, lw::StoreOp op);
 void emit(Emitter& emitter, lw::GatherOp op);
 void emit(Emitter& emitter, lw::AlertOp op);
 void emit(Emitter& emitter, lw::IotaOp op);
-void emit(Emitter& emitter, lw::LdsCopyOp op);
+Status emit(Emitter& emitter, lw::LdsCopyOp op);
 void emit(Emitter& emitter, lw::ArriveOp op);
 
 Status emit(Emitter& emitter, lw::LdsBufferOp op);
 void emit(Emitter& emitter, lw::LdsWriteOp op);
 void emit(Emitter& emitter, lw::LdsReadOp op);
 Status emit(Emitter& emitter, lw::ConvertLayoutOp op);
-/// Where register `reg` of a tile in `layout` goes in an `lw.lds_buffer`.
-llvm::Value* ldsAddressOf(Emitter& emitter, mlir::Value lds, mlir::Value slot,
-                          const TileLayout& layout, int reg);
+/// Where the vector that starts at register `reg` of a copy goes, as `Platform::copyToLds` takes
+/// it.
+llvm::Value* destinationOf(Emitter& emitter, lw::LdsCopyOp op, int reg);
 
 void emit(Emitter& emitter, lw::ZerosOp op);
 void emit(Emitter& emitter, lw::MapOp op);

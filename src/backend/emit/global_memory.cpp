@@ -18,6 +18,26 @@ bool clampLoad(Emitter& emitter, TileWindow& window, Op op) {
   return last;
 }
 
+/// A copy in lane order has one width, needs a descriptor to write zeros, and cannot shift or mask
+/// a part of a vector.
+Status checkLaneOrder(Emitter& emitter, const TileWindow& window, lw::LdsCopyOp op) {
+  const auto type = cast<lw::TileType>(op.getThrough());
+  const LinearLayout& layout = type.getLayout().linear;
+  const LinearLayout offsets = locate(layout, lw::layoutOf(op.getLds()).linear);
+  const int bytes = emitter.architecture.narrowestAsyncCopy;
+  const int first = log2Of(window.run().length);
+  const LinearLayout inOrder(
+      {.registers = bitRange(Dim::Offset, 0, first),
+       .lanes = bitRange(Dim::Offset, first, first + layout.bits(Dim::Lane))});
+  if (window.run().length * type.getElementBits() == 8 * bytes && !window.straddles() &&
+      emitter.config.addressBits == 32 && divide(offsets, inOrder))
+    return {};
+  return badInput(
+      "on {}, a copy into LDS needs 32-bit offsets, and whole vectors of {} bytes in the order of "
+      "the lanes",
+      emitter.architecture.name, bytes);
+}
+
 class Storer {
  public:
   Storer(Emitter& emitter, lw::StoreOp op)
@@ -144,6 +164,7 @@ void emit(Emitter& emitter, lw::LoadOp op) {
     GlobalAddress address = window.address(element);
     address.live = live;
     address.stepsInFlight = lw::numberOn(op, lw::kInFlight);
+    address.isNonTemporal = op->hasAttr(lw::kNonTemporal);
     if (mayOverrun) pulledBack.emplace_back(&value, window.pullBack(address));
     value = emitter.platform.load(address, wordsType(builder.getContext(), bytes));
   }
@@ -164,10 +185,11 @@ void emit(Emitter& emitter, lw::LoadOp op) {
   }
 }
 
-void emit(Emitter& emitter, lw::LdsCopyOp op) {
+Status emit(Emitter& emitter, lw::LdsCopyOp op) {
   const auto type = cast<lw::TileType>(op.getThrough());
   const TileLayout& layout = type.getLayout();
   TileWindow window(emitter, op, type);
+  if (emitter.architecture.copiesInLaneOrder) LW_TRY(checkLaneOrder(emitter, window, op));
   for (const Axis rows : kRowAxes) window.clamp(rows);
   const bool last = !isConstant(emitter.scalar(op.getLast()), 0);
   for (const int reg :
@@ -176,12 +198,13 @@ void emit(Emitter& emitter, lw::LdsCopyOp op) {
     const PerAxis<int> element = layout.elementAt(reg);
     GlobalAddress address = window.address(element);
     address.live = emitter.scalar(op.getLive());
+    address.isNonTemporal = op->hasAttr(lw::kNonTemporal);
     if (last)
       address.valid = emitter.builder.CreateAnd(address.valid, window.isWithin(Axis::K, element));
-    emitter.platform.copyToLds(address,
-                               ldsAddressOf(emitter, op.getLds(), op.getSlot(), layout, reg),
+    emitter.platform.copyToLds(address, destinationOf(emitter, op, reg),
                                window.run().length * type.getElementBits() / 8);
   }
+  return {};
 }
 
 void emit(Emitter& emitter, lw::StoreOp op) { Storer(emitter, op).run(); }

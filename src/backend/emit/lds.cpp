@@ -174,10 +174,19 @@ Registers shuffle(Emitter& emitter, const Registers& unit, const LinearLayout& f
                 elementBits);
 }
 
-Value* ldsAddressOf(Emitter& emitter, mlir::Value lds, mlir::Value slot, const TileLayout& layout,
-                    int reg) {
-  const LinearLayout offsets = locate(layout.linear, lw::layoutOf(lds).linear);
-  return addressOf(emitter, placeIn(emitter, lds, slot, offsets, layout.elementAt(reg)), reg);
+Value* destinationOf(Emitter& emitter, lw::LdsCopyOp op, int reg) {
+  const TileLayout& layout = cast<lw::TileType>(op.getThrough()).getLayout();
+  LinearLayout offsets = locate(layout.linear, lw::layoutOf(op.getLds()).linear);
+  Place place = placeIn(emitter, op.getLds(), op.getSlot(), offsets, layout.elementAt(reg));
+  if (emitter.architecture.copiesInLaneOrder) {
+    IrBuilder& builder = emitter.builder;
+    offsets[Dim::Lane].clear();
+    Value* wave = emitter.platform.uniform(emitter.atThread(offsets, Dim::Offset));
+    place.bytes = builder.CreateNUWAdd(
+        builder.CreateNUWMul(wave, builder.getInt32(place.elementBits / 8)), place.bytes);
+    offsets[Dim::Wave].clear();
+  }
+  return addressOf(emitter, place, reg);
 }
 
 Status emit(Emitter& emitter, lw::LdsBufferOp op) {

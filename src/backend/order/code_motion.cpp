@@ -9,18 +9,6 @@ namespace {
 using llvm::Value;
 using Op = llvm::Instruction;
 
-/// A constant that an access can take in its offset field costs no register if it stays with it.
-bool foldsIntoAccess(const Op& op, const Roles& roles) {
-  const auto* offset =
-      op.getNumOperands() == 2 ? dyn_cast<llvm::ConstantInt>(op.getOperand(1)) : nullptr;
-  if (!offset) return false;
-  if (isa<llvm::GetElementPtrInst>(op)) return offset->getValue().ult(1 << 16);
-  return op.getOpcode() == Op::Add && offset->getValue().ult(1 << 12) &&
-         llvm::all_of(op.users(), [&](const llvm::User* user) {
-           return roles.of(*cast<Op>(user)) == Role::Load;
-         });
-}
-
 llvm::BasicBlock* blockBefore(llvm::BasicBlock& loop) {
   return *llvm::find_if(llvm::predecessors(&loop), [&](auto* block) { return block != &loop; });
 }
@@ -36,6 +24,17 @@ void moveUp(Op* op, Op* place) {
 }
 
 }  // namespace
+
+bool foldsIntoAccess(const Op& op, const Roles& roles) {
+  const auto* offset =
+      op.getNumOperands() == 2 ? dyn_cast<llvm::ConstantInt>(op.getOperand(1)) : nullptr;
+  if (!offset) return false;
+  if (isa<llvm::GetElementPtrInst>(op)) return offset->getValue().ult(1 << 16);
+  return op.getOpcode() == Op::Add && offset->getValue().ult(1 << 12) &&
+         llvm::all_of(op.users(), [&](const llvm::User* user) {
+           return roles.of(*cast<Op>(user)) == Role::Load;
+         });
+}
 
 bool isLoop(const llvm::BasicBlock* block) {
   return llvm::is_contained(llvm::successors(block), block);

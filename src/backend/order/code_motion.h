@@ -21,4 +21,7 @@ void hoistInvariants(llvm::BasicBlock& loop, const Roles& roles);
 /// pipeline went out in another order than the loop's, every trip would wait for too many.
 void fillInLoopOrder(llvm::BasicBlock& loop, IrBuilder& builder, Platform& platform);
 
+/// A constant that an access can take in its offset field costs no register if it stays with it.
+bool foldsIntoAccess(const llvm::Instruction& op, const Roles& roles);
+
 }  // namespace lanewise

@@ -3,9 +3,10 @@
 //  - An LDS read comes as late as its first use allows, which keeps fragments in few registers.
 //  - A barrier comes just before the first read after it.
 //  - LDS writes spread evenly between their two barriers.
+//  - Copies into LDS start as soon as their slot is free, and follow at the pace of the cache.
 //  - A global load follows the last use of the registers that it refills, which leaves it a whole
 //    trip to arrive.
-//  - Arithmetic comes just before whatever needs it.
+//  - Arithmetic comes just before whatever needs it, but that of addresses fills earlier gaps.
 #include "backend/order/interleave.h"
 
 #include <llvm/IR/CFG.h>
@@ -23,7 +24,7 @@ using Op = llvm::Instruction;
 bool isLoaded(const Value* value, const Roles& told) {
   const auto* op = dyn_cast<Op>(value);
   if (const auto* phi = dyn_cast_or_null<llvm::PHINode>(op))
-    return isLoaded(phi->getIncomingValue(0), told);
+    return isLoaded(phi->getIncomingValue(phi->getIncomingBlock(0) == phi->getParent()), told);
   return op && told.of(*op) == Role::Load;
 }
 
@@ -68,7 +69,7 @@ class Interleaver {
         continue;
       }
 
-      const Role role = roles_[&op] = told.of(op);
+      const Role role = roles_[&op] = told.of(op) == Role::Await ? Role::Barrier : told.of(op);
       if (role != Role::Arithmetic) anchors_.push_back(&op);
     }
     // Where LDS sets the pace, the clock runs slower: to read earlier would only take registers.
@@ -78,9 +79,11 @@ class Interleaver {
       const Role role = roles_[op];
       if (role == Role::Matrix) matrix += pace.matrix;
       if (role == Role::Read || fillsLds(role)) lds += duration(op);
-      if (role == Role::Barrier && isa<llvm::CallInst>(op)) lds += pace.ldsLatency / 2;
+      if (role == Role::Barrier && isa<llvm::CallInst>(op) && !isSameBarrier(op))
+        lds += pace.ldsLatency / 2;
     }
     const double slowing = std::max(1.0, lds / matrix);
+    pace_.readSpacing = std::clamp(matrix / (1.5 * lds), 1.0, pace.readSpacing);
     pace_.matrix *= slowing;
     pace_.slice *= slowing;
     pace_.burst *= slowing;
@@ -96,8 +99,9 @@ class Interleaver {
 
     builder.SetInsertPoint(&stop_);
     Role previous = Role::Matrix;
-    for (Op* op : anchors_) {
-      if (roles_[op] != previous || (previous != Role::Matrix && previous != Role::Barrier))
+    for (const auto [index, op] : llvm::enumerate(anchors_)) {
+      const bool isGap = previous == Role::Matrix && roles_[op] == Role::Matrix;
+      if (isGap ? fillGap(index, platform) : roles_[op] != previous || previous != Role::Barrier)
         platform.pinOrder();
       previous = roles_[op];
       place(op);
@@ -107,6 +111,19 @@ class Interleaver {
   }
 
  private:
+  /// The accesses of LDS between two barriers, and the ops of the barrier that ends them.
+  struct Stretch {
+    std::vector<Op*> reads, writes, copies, barrier;
+  };
+
+  /// Whether a call only goes on with the barrier that another has begun.
+  [[nodiscard]] bool isSameBarrier(Op* op) const {
+    Op* before = op->getPrevNode();
+    while (before && isa<llvm::FenceInst>(before)) before = before->getPrevNode();
+    return pace_.copy > 0 && isa_and_present<llvm::CallInst>(before) &&
+           roles_.lookup(before) == Role::Barrier;
+  }
+
   [[nodiscard]] bool isArithmetic(Op* op) const {
     return roles_.contains(op) && roles_.lookup(op) == Role::Arithmetic;
   }
@@ -214,59 +231,126 @@ class Interleaver {
     return last + kJustAfter;
   }
 
-  [[nodiscard]] double duration(Op* op) const {
-    llvm::Type* type =
-        roles_.lookup(op) == Role::Read ? op->getType() : op->getOperand(0)->getType();
+  [[nodiscard]] double duration(Op* op) const { return pace_.ldsPerByte * bytesOf(op); }
+
+  /// Per lane, and at least a register's.
+  [[nodiscard]] double bytesOf(Op* op) const {
+    llvm::Type* type = fillsLds(roles_.lookup(op)) ? op->getOperand(0)->getType() : op->getType();
     const uint64_t bytes =
         type->isPointerTy() ? 16 : block_.getDataLayout().getTypeStoreSize(type).getFixedValue();
-    return pace_.ldsPerByte * static_cast<double>(std::max<uint64_t>(bytes, 4));
+    return static_cast<double>(std::max<uint64_t>(bytes, 4));
   }
 
   /// Times the accesses between two barriers to finish by `limit`. Returns when they must start.
-  double timeReads(std::vector<Op*>& reads, double limit) {
+  double timeReads(std::vector<Op*> reads, double limit) {
     llvm::DenseMap<Op*, double> uses;
     for (Op* read : reads) uses[read] = firstUse(read);
     sortByTime(reads, uses);
     for (Op* read : llvm::reverse(reads)) {
-      limit = times_[read] = std::min(limit - duration(read), uses[read] - pace_.ldsLatency);
+      limit = times_[read] =
+          std::min(limit - pace_.readSpacing * duration(read), uses[read] - pace_.ldsLatency);
     }
     return limit;
   }
 
-  void timeLds() {
-    // Stretches between barriers, each with the ops of the barrier that ends it.
-    struct Stretch {
-      std::vector<Op*> reads, writes, barrier;
-    };
-    std::vector<Stretch> stretches(1);
+  [[nodiscard]] std::vector<Stretch> stretches() const {
+    std::vector<Stretch> all(1);
     for (Op* op : anchors_) {
-      const Role role = roles_[op];
-      if ((role == Role::Read || fillsLds(role)) && !stretches.back().barrier.empty())
-        stretches.emplace_back();
-      if (role == Role::Read) stretches.back().reads.push_back(op);
-      if (fillsLds(role)) stretches.back().writes.push_back(op);
-      if (role == Role::Barrier) stretches.back().barrier.push_back(op);
+      const Role role = roles_.lookup(op);
+      if ((role == Role::Read || fillsLds(role)) && !all.back().barrier.empty()) all.emplace_back();
+      if (role == Role::Read) all.back().reads.push_back(op);
+      if (role == Role::Write) all.back().writes.push_back(op);
+      if (role == Role::Copy) all.back().copies.push_back(op);
+      if (role == Role::Barrier) all.back().barrier.push_back(op);
     }
+    return all;
+  }
+
+  /// Whether the barrier that ends a stretch lets its copies go on. They may then start after it.
+  [[nodiscard]] bool outlastBarrier(const Stretch& stretch) const {
+    const auto awaits = llvm::to_vector(llvm::make_filter_range(
+        stretch.barrier, [&](Op* op) { return told_.of(*op) == Role::Await; }));
+    return awaits.empty() || (awaits.size() == 1 && told_.stepsInFlight(*awaits[0]) > 0);
+  }
+
+  /// Gives the ops evenly spaced times, from `start` on and `gap` apart at most.
+  void spread(const std::vector<Op*>& ops, double start, double end, double gap) {
+    for (const auto [index, op] : llvm::enumerate(ops)) {
+      times_[op] = start + static_cast<double>(index) *
+                               std::min(gap, (end - start) / static_cast<double>(ops.size()));
+    }
+  }
+
+  void timeLds() {
+    const std::vector<Stretch> all = stretches();
     double next = end_ - kJustAfter;
-    for (Stretch& stretch : llvm::reverse(stretches)) {
+    double lastCopy = next;  // A stretch's copies must have started by then.
+    for (const Stretch& stretch : llvm::reverse(all)) {
       for (Op* op : stretch.barrier) times_[op] = next;
       const double limit = stretch.barrier.empty() ? next : next - pace_.ldsLatency / 2;
+      if (pace_.copy == 0 || !outlastBarrier(stretch)) lastCopy = limit;
       double start = timeReads(stretch.reads, limit);
       double writing = 0;
-      for (Op* write : stretch.writes) writing += duration(write);
-      // With one buffer, whatever is multiplied meanwhile has had to be read before.
-      if (stretch.reads.empty()) writing = std::min(writing, pace_.slice);
-      start = std::min(start, limit - writing);
-      if (&stretch == &stretches.front()) start = std::min(start, 0.0);
-      for (const auto [index, write] : llvm::enumerate(stretch.writes)) {
-        times_[write] = start + (limit - start) * static_cast<double>(index) /
-                                    static_cast<double>(stretch.writes.size());
-        // ptxas puts three idle LDS instructions between a read and a copy, so copies stay
-        // together.
-        if (roles_[write] == Role::Copy) times_[write] = start;
+      double copying = pace_.copy * static_cast<double>(stretch.copies.size());
+      // With no spare buffer, a stretch has no reads and lasts as long as the refill that it holds.
+      const bool refills = stretch.reads.empty();
+      // Each write frees the registers of a load, and the loads cannot outrun the cache.
+      const double perByte = std::max(pace_.ldsPerByte, refills ? pace_.fillPerByte : 0);
+      for (Op* write : stretch.writes) writing += perByte * bytesOf(write);
+      if (refills) {
+        // Whatever is multiplied meanwhile has had to be read before, and waits in registers.
+        writing = std::min(writing, pace_.slice);
+        copying = std::min(copying, lastCopy - limit + kSlicesWhileCopying * pace_.slice);
       }
+      start = std::min({start, limit - writing, lastCopy - copying});
+      if (&stretch == &all.front()) start = std::min(start, 0.0);
+      spread(stretch.writes, start, limit, limit - start);
+      spread(stretch.copies, start, lastCopy, pace_.copy);
+      lastCopy = (stretch.copies.empty() ? limit : start) - kJustAfter;
       next = start - kJustAfter;
     }
+  }
+
+  /// Whether it is arithmetic that waits for no access, as that of addresses and counts.
+  [[nodiscard]] bool isIndexing(Op* op) {
+    if (const auto known = indexing_.find(op); known != indexing_.end()) return known->second;
+    const bool found = isArithmetic(op) && llvm::all_of(op->operand_values(), [&](Value* operand) {
+                         auto* source = dyn_cast<Op>(operand);
+                         if (!source) return true;
+                         if (roles_.contains(source)) return isIndexing(source);
+                         return !source->getType()->isVectorTy() && !isLoaded(source, told_);
+                       });
+    return indexing_[op] = found;
+  }
+
+  /// The first index arithmetic that `op` needs and that is ready to be placed, or null.
+  Op* nextIndexingFor(Op* op) {
+    for (Value* operand : op->operand_values()) {
+      auto* source = dyn_cast<Op>(operand);
+      if (!source || placed_.contains(source) || !isIndexing(source)) continue;
+      if (Op* earlier = nextIndexingFor(source)) return earlier;
+      if (!foldsIntoAccess(*source, told_)) return source;
+    }
+    return nullptr;
+  }
+
+  /// Between two matrix instructions, starts on the addresses of the accesses that come soon. All
+  /// at once they would keep the next matrix instruction waiting. Returns whether there were any.
+  bool fillGap(size_t next, Platform& platform) {
+    int placed = 0;
+    const auto take = [&](Op* op) {
+      while (Op* ready = placed < pace_.freeSlots ? nextIndexingFor(op) : nullptr) {
+        if (placed++ == 0) platform.pinOrder();
+        place(ready);
+      }
+    };
+    const double horizon = times_[anchors_[next]] + kIndexingLead * pace_.matrix;
+    for (Op* op : llvm::drop_begin(anchors_, next)) {
+      if (times_[op] > horizon || placed == pace_.freeSlots) break;
+      if (roles_[op] != Role::Matrix) take(op);
+    }
+    if (horizon >= end_ && stop_.isTerminator()) take(&stop_);
+    return placed > 0;
   }
 
   /// Moves an op to the end, after whatever it needs that is not there yet.
@@ -279,6 +363,10 @@ class Interleaver {
   }
 
   static constexpr double kJustAfter = 0.001;
+  /// Copies hold no registers, which leaves room for a little more than a slice of fragments.
+  static constexpr double kSlicesWhileCopying = 1.2;
+  /// By so many matrix instructions at most, an address is worked out before it is needed.
+  static constexpr double kIndexingLead = 16;
 
   llvm::BasicBlock& block_;
   Op& stop_;
@@ -288,6 +376,7 @@ class Interleaver {
   std::vector<Op*> anchors_;
   llvm::DenseMap<Op*, double> times_;
   llvm::DenseSet<Op*> placed_;
+  llvm::DenseMap<Op*, bool> indexing_;
   double end_ = 0;
 };
 

@@ -28,6 +28,10 @@
 // REDEFINE: %{paths} = lhs_path=async,rhs_path=async
 // REDEFINE: %{set} = stages=2,lds_buffers=3,prefetch_fragments=off
 // RUN: %{run} ASYNC
+// REDEFINE: %{target} = gfx950
+// REDEFINE: %{k} = 992
+// REDEFINE: %{set} = stages=2,lds_buffers=2,prefetch_fragments=off,non_temporal=rhs
+// RUN: %{run} REPLACE
 
 // Step 0 is in LDS and step 1 in registers when the loop starts. Two buffers need one barrier a
 // trip. Loads past the last of the 31 steps are not live.
@@ -118,6 +122,19 @@
 // ASYNC-NEXT: lw.barrier
 // ASYNC:   scf.yield
 // ASYNC: lw.await_copies 0
+
+// With two buffers, gfx950's copies replace the step that has just been read.
+// REPLACE-COUNT-4: lw.lds_copy
+// REPLACE: lw.barrier
+// REPLACE: scf.for
+// REPLACE-NOT: lw.lds_copy
+// REPLACE:   lw.lds_read
+// REPLACE:   lw.barrier
+// REPLACE:   lw.lds_copy %arg0
+// REPLACE:   lw.lds_copy %arg1{{.*}}lw.non_temporal
+// REPLACE-NEXT: lw.await_copies 1
+// REPLACE-NEXT: lw.barrier
+// REPLACE:   scf.yield
 
 func.func @product(%a: memref<?xf16>, %b: memref<?xf16>, %c: memref<?xf32>) {
   lw.contraction <1, 64, 64, 1024> lhs {

@@ -11,6 +11,14 @@ using mlir::Value;
 /// A loop's body is unrolled over its slots in LDS only up to so many multiply-adds per wave.
 constexpr int64_t kMostUnrolledWork = 1 << 20;
 
+/// Only the loads of an operand's largest buffer. Lines of scales, say, serve many steps.
+void markNonTemporal(mlir::scf::ForOp loop, const Transfer* largest) {
+  for (auto load : loop.getOps<lw::LoadOp>()) {
+    if (largest && load.getAccess().getValue().offset.terms() == largest->access.offset.terms())
+      load->setAttr(lw::kNonTemporal, mlir::UnitAttr::get(loop.getContext()));
+  }
+}
+
 class MainLoop {
  public:
   MainLoop(TileBuilder& tiles, lw::ContractionOp contraction, const Facts& facts,
@@ -48,6 +56,9 @@ class MainLoop {
       return all;
     });
     direct(loop, work);
+    for (const Axis rows : kRowAxes) {
+      if (schedule_.isNonTemporal(rows)) markNonTemporal(loop, facts_.operands[rows].main);
+    }
     return loop.getResults();
   }
 
@@ -83,12 +94,11 @@ class MainLoop {
     return fragments;
   }
 
-  /// A tile is in flight for `stages` - 1 steps, and then perhaps waits one step in LDS. A copy can
-  /// start as soon as a slot is free.
+  /// A tile is in flight for `stages` - 1 steps, and then perhaps waits one step in LDS.
   [[nodiscard]] int loadStage(Axis rows) const {
     if (schedule_.stages == 1) return 0;
     const Path path = schedule_.path(rows);
-    if (path == Path::Async) return schedule_.ldsBuffers - 1;
+    if (path == Path::Async) return plan_.copyStage;
     return schedule_.stages - (path == Path::Lds ? 0 : 1);
   }
 
@@ -145,7 +155,8 @@ lw::KernelConfig configOf(const Facts& facts, const Schedule& schedule, const Pl
           // With one stage, each part of a trip needs the one before.
           .interleaves = schedule.stages > 1,
           .productsPerBurst =
-              facts.problem.parts * slicesPerBurst(facts.architecture, schedule, plan.slices)};
+              facts.problem.parts * slicesPerBurst(facts.architecture, schedule, plan.slices),
+          .sumsApart = plan.sumsApart};
 }
 
 }  // namespace lanewise::gemm

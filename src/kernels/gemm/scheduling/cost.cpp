@@ -40,10 +40,15 @@ struct Rates {
       : l2(chip.l2BytesPerSecond / chip.peakHertz),
         l2Stores(l2 / (chip.dies > 1 ? kChipletStoreCost : kStoreCost)),
         lastLevel(chip.lastLevelBytesPerSecond / chip.peakHertz),
-        memory(chip.memoryBytesPerSecond / chip.peakHertz /
-               (chip.dies > 1 ? terms.chipletReadCost : 1)),
+        memory(chip.memoryBytesPerSecond / chip.peakHertz),
         writeBack(lastLevel / (chip.dies > 1 ? terms.chipletWriteCost : 1)) {}
 };
+
+/// Of an operand's largest buffer, if each of its points is read once.
+double streamedBytes(const Facts& facts, Axis rows) {
+  const PerAxis<int64_t>& extents = facts.problem.expected;
+  return double(extents.batch) * extents[rows] * extents.k * facts.operands[rows].mainBytesPerPoint;
+}
 
 class Estimator {
  public:
@@ -68,6 +73,7 @@ class Estimator {
       stepBytes_ += bytes;
       averageStepBytes_ += bytes * extents_[rows] / (grid_.tiles[rows] * height);
     }
+    chargeAllocation();
   }
 
   /// With `tail`, the tiles that `map` cuts are summed as that estimator's schedule sums them.
@@ -107,6 +113,20 @@ class Estimator {
   }
 
  private:
+  /// A line from memory costs more if the last level keeps it. One that no cache keeps comes from
+  /// memory again each time that the L1 has lost it.
+  void chargeAllocation() {
+    if (!architecture_.favoursNonTemporalLoads) return;
+    double once = 0, again = 0;
+    for (const Axis rows : kRowAxes) {
+      if (!schedule_.isNonTemporal(rows)) continue;
+      once += streamedBytes(facts_, rows);
+      again += step_.repeatedBytes[rows] * allSteps();
+    }
+    const double kept = std::max(0.0, reads_.fromMemory - once);
+    reads_.fromMemory += kept * (terms_.chipletReadCost - 1) + again;
+  }
+
   [[nodiscard]] int count(Path path) const {
     return int(schedule_.lhsPath == path) + int(schedule_.rhsPath == path);
   }
@@ -116,7 +136,14 @@ class Estimator {
   }
   /// The steps whose loads are in flight.
   [[nodiscard]] double depth() const {
-    return std::max(count(Path::Async) == 2 ? schedule_.ldsBuffers - 1 : schedule_.stages - 1, 1);
+    return std::max(count(Path::Async) == 2 ? plan_.copyStage : schedule_.stages - 1, 1);
+  }
+  /// The steps from when the last load of one starts to when it is needed. A load into registers
+  /// has its full depth, but a copy has to arrive with all the others, a slice before its step.
+  [[nodiscard]] double slack() const {
+    if (count(Path::Async) < 2 || !architecture_.copiesInLaneOrder) return depth();
+    const double early = schedule_.prefetchFragments ? 1.0 / plan_.slices : 0;
+    return std::max(depth() - (1 + early) / 2, 0.5);
   }
   [[nodiscard]] double wavesPerSimd(double resident) const {
     return std::ceil(resident * schedule_.waveCount() / architecture_.simdsPerUnit);
@@ -176,7 +203,8 @@ class Estimator {
     const double places =
         round.resident * stepBytes_ / architecture_.computeUnitsPerUnit / architecture_.cacheBytes;
     const double latency =
-        std::lerp(round.latency, l2Latency_, step_.repeatedBytes / std::max(stepBytes_, 1.0));
+        std::lerp(round.latency, l2Latency_,
+                  (step_.repeatedBytes.m + step_.repeatedBytes.n) / std::max(stepBytes_, 1.0));
     return blend(std::max(chip, round.resident * step_.cacheCycles),
                  waitingCycles(latency, places, chip), terms_.pipesOverlap);
   }
@@ -185,8 +213,13 @@ class Estimator {
   [[nodiscard]] double waitCycles() const {
     if (step_.ldsReadCycles == 0) return 0;
     const double barrier = terms_.barrierCycles;
+    // With fragments read ahead, a slice of products goes on while the only buffer is refilled.
+    const double slice =
+        schedule_.prefetchFragments && plan_.slices > 1 ? matrixCycles(1) / plan_.slices : 0;
     const double writing =
-        schedule_.ldsBuffers == 1 ? 2 * barrier + terms_.exposedLds * step_.ldsWriteCycles : 0;
+        schedule_.ldsBuffers == 1
+            ? std::max(0.0, 2 * barrier + terms_.exposedLds * step_.ldsWriteCycles - slice)
+            : 0;
     const double fill = barrier + terms_.exposedLds * step_.ldsReadCycles / plan_.slices;
     const double cover = schedule_.prefetchFragments ? matrixCycles(1) / plan_.slices : 0;
     return barrier / 2 + writing + std::max(0.0, fill - cover);
@@ -218,7 +251,7 @@ class Estimator {
     if (schedule_.stages == 1) return compute + round.latency + supply / round.resident;
     // Registers are refilled only once they are free, so part of each trip has no loads under way.
     const double idle = terms_.lateRefill * compute / round.resident * step_.burstShare;
-    const double flight = waitingCycles(round.latency + idle, 1 / depth(), chipCycles(round));
+    const double flight = waitingCycles(round.latency + idle, 1 / slack(), chipCycles(round));
     return blend(blend(compute, supply, terms_.pipesOverlap), flight, terms_.latencyOverlap);
   }
 
@@ -259,7 +292,8 @@ class Estimator {
   [[nodiscard]] double epilogueCycles(const Round& round) const {
     const ScalarProgram& epilogue = facts_.problem.epilogue;
     const double bytes = facts_.result.bytesPerPoint;
-    const double slots = terms_.slotsPerResult * (1 + epilogue.arithmetic);
+    const double slots =
+        terms_.slotsPerResult * (1 + epilogue.arithmetic) + (plan_.sumsApart ? 1 : 0);
     return storeCycles(round, bytes, sectorWaste(), slots) +
            (schedule_.promoteResult ? exchangeCycles(round.resident, bytes) : 0) +
            (epilogue.reads.empty() ? 0 : latency_) + l2Latency_;
@@ -401,6 +435,31 @@ Estimate estimateElementwise(const Facts& facts) {
 }
 
 }  // namespace
+
+NonTemporal nonTemporalOperands(const Facts& facts, const Schedule& schedule, const Plan& plan,
+                                const Terms& terms) {
+  if (!facts.architecture.favoursNonTemporalLoads) return NonTemporal::Off;
+  const auto isReadOnce = [&](Axis rows) {
+    const TensorOrder& order = facts.operands[rows];
+    const Axis others = otherRows(rows);
+    const double bytes = streamedBytes(facts, rows);
+    if (facts.problem.expected[others] > schedule.tile[others] || !order.main || order.gathered ||
+        bytes < double(facts.chip.l2BytesPerDie))
+      return false;
+    // Windows that overlap, and a batch that shares the operand, read more than there is.
+    const Access& access = order.main->access;
+    if (const std::optional<int64_t> elements = access.elements.constant();
+        (elements && 8 * bytes > 1.01 * double(*elements) * bitsOf(order.main->type) *
+                                     partsAlong(facts.problem, rows)) ||
+        (facts.problem.extents.batch != 1 && !access.offset.uses(Axis::Batch)))
+      return false;
+    const StepCost step =
+        stepCostOf(facts, schedule, plan, Grid(facts, schedule, plan).resident, terms);
+    return step.repeatedBytes[rows] < (terms.chipletReadCost - 1) * step.bytes[rows];
+  };
+  if (isReadOnce(Axis::M)) return isReadOnce(Axis::N) ? NonTemporal::Both : NonTemporal::Lhs;
+  return isReadOnce(Axis::N) ? NonTemporal::Rhs : NonTemporal::Off;
+}
 
 const Terms& fittedTerms() {
   static constexpr Terms kFitted;

@@ -45,7 +45,11 @@ Failure describe(Obstacle obstacle, const Facts& facts, const Schedule& schedule
           .note("one stage has one buffer and prefetches nothing; an async path needs two buffers");
     case Obstacle::AsyncCopy:
       return badInput("this operand cannot be copied straight into LDS on {}", architecture.name)
-          .note("that needs hardware support, no prologue, and rows aligned to 4 bytes");
+          .note("{}",
+                architecture.copiesInLaneOrder
+                    ? "that needs no prologue, address_bits=32, rows of whole 16-byte "
+                      "vectors, and one such vector for each lane in every tile"
+                    : "that needs hardware support, no prologue, and rows aligned to 4 bytes");
     case Obstacle::SmallOperand:
       return badInput("{} has too few elements of an operand for {} to load it together", shape,
                       grid)

@@ -13,6 +13,7 @@ namespace {
 constexpr int kPartialSumRegisters = 96;
 /// LLVM starts the sums in the general registers, and spills unless a good many are left for them.
 constexpr int kRoomForSums = 72;
+constexpr int kRoomToAdd = 32;
 /// What one band of the epilogue may take: elements per lane, and LDS beyond the operands'.
 constexpr int kBandElements = 64;
 constexpr int kBandLdsBytes = 32768;
@@ -20,9 +21,6 @@ constexpr int kBandLdsBytes = 32768;
 int threadsOf(const Facts& facts, const Schedule& schedule) {
   return schedule.waveCount() * facts.architecture.waveSize;
 }
-
-/// The separate tiles that make up a workgroup's extent along an axis.
-int partsAlong(const Problem& problem, Axis axis) { return axis == Axis::N ? problem.parts : 1; }
 
 /// The instruction's fragment for the operand whose rows lie along `rows`, and that fragment's own
 /// name for them.
@@ -126,6 +124,14 @@ Obstacle planOperand(const Facts& facts, const Schedule& schedule, Axis rows, Pl
   return Obstacle::None;
 }
 
+/// With two buffers, copies that wait for a free one have less than a step in which to start and to
+/// arrive, and the cache idles meanwhile. So copies in lane order replace what their own step has
+/// just read. NVIDIA's go out together, and gain nothing by that.
+int copyStageOf(const Architecture& architecture, const Schedule& schedule) {
+  const bool replaces = architecture.copiesInLaneOrder && schedule.ldsBuffers == 2;
+  return schedule.ldsBuffers - (replaces ? 0 : 1);
+}
+
 int epilogueLdsBytes(const Facts& facts, const Schedule& schedule, int bandRows) {
   int bytes = schedule.waves.k > 1 ? schedule.waves.k * bitsOf(facts.problem.accumulator) / 8 : 0;
   if (schedule.promoteResult) {
@@ -190,11 +196,16 @@ bool fitRegisters(const Architecture& architecture, const Schedule& schedule, in
   plan.registers = architecture.separateAccumulatorFile && inOwnFile
                        ? 2 * std::max(others + 16, sums + 8)
                        : others + sums;
+  plan.sumsApart = inOwnFile && !architecture.separateAccumulatorFile &&
+                   architecture.registersPerWave > architecture.generalRegisters &&
+                   plan.registers > architecture.generalRegisters;
   const int allocated = static_cast<int>(roundUp(plan.registers, architecture.registerGranule));
   const int wavesPerSimd =
       std::min(architecture.registersPerSimd / allocated, architecture.maxWavesPerSimd);
   plan.workgroupsPerUnit = wavesPerSimd * architecture.simdsPerUnit / schedule.waveCount();
-  const int general = inOwnFile ? others + std::min(kRoomForSums, sums) : plan.registers;
+  const int general = plan.sumsApart ? others
+                      : inOwnFile    ? others + std::min(kRoomForSums, sums)
+                                     : plan.registers;
   return plan.registers <= architecture.registersPerWave && plan.workgroupsPerUnit > 0 &&
          std::max(general, sums) <= architecture.generalRegisters;
 }
@@ -219,8 +230,11 @@ Obstacle planResources(const Facts& facts, const Schedule& schedule, Plan& plan)
   const bool fits = fitRegisters(architecture, schedule, others, plan);
   if (!fits && !isSmallest(schedule, plan)) return Obstacle::Registers;
   const int margin = registerMargin(facts, schedule, plan);
-  plan.maySpill =
-      !fits || (margin > 0 && !fitRegisters(architecture, schedule, others + margin, plan));
+  // The last of a split holds its own sums and another's, and adds them in general registers.
+  const bool meets = schedule.splitK == 1 ||
+                     plan.accumulatorRegisters + kRoomToAdd <= architecture.generalRegisters;
+  plan.maySpill = !fits || !meets ||
+                  (margin > 0 && !fitRegisters(architecture, schedule, others + margin, plan));
   plan.workgroupsPerUnit = std::max(plan.workgroupsPerUnit, 1);
   if (plan.ldsBytes > 0) {
     plan.workgroupsPerUnit =
@@ -230,10 +244,15 @@ Obstacle planResources(const Facts& facts, const Schedule& schedule, Plan& plan)
 }
 
 /// Whether any tile of an operand could be copied straight into LDS.
-bool allowsCopies(const Facts& facts, Axis rows, int elementBits) {
+bool allowsCopies(const Facts& facts, const Schedule& schedule, Axis rows, int elementBits) {
   // One element that stands for a whole run is not a run to copy.
   const TensorOrder& traffic = facts.operands[rows];
   if (!traffic.main || !traffic.main->access.offset.uses(traffic.axis)) return false;
+  // A copy in lane order writes its zeros through a descriptor, and only for whole vectors.
+  if (facts.architecture.copiesInLaneOrder &&
+      (schedule.addressBits != 32 || traffic.alignment < kRegisterBytes ||
+       facts.problem.extents[traffic.axis].knownFactor() % traffic.span != 0))
+    return false;
   const Operand& source = facts.problem.operand(rows);
   return facts.architecture.narrowestAsyncCopy > 0 && source.arithmetic == 0 &&
          source.reads.size() == 1 && 8 * traffic.mainBytesPerPoint == elementBits &&
@@ -303,7 +322,7 @@ Obstacle makePlan(const Facts& facts, const Schedule& schedule, Plan& plan) {
   if (obstacle == Obstacle::None) obstacle = checkFields(facts, schedule);
   for (const Axis rows : kRowAxes) {
     if (obstacle == Obstacle::None && schedule.path(rows) == Path::Async &&
-        !allowsCopies(facts, rows, plan.operands[rows].elementBits)) {
+        !allowsCopies(facts, schedule, rows, plan.operands[rows].elementBits)) {
       obstacle = Obstacle::AsyncCopy;
     }
   }
@@ -311,6 +330,7 @@ Obstacle makePlan(const Facts& facts, const Schedule& schedule, Plan& plan) {
     if (obstacle == Obstacle::None) obstacle = planOperand(facts, schedule, rows, plan);
   }
   if (obstacle != Obstacle::None) return obstacle;
+  plan.copyStage = copyStageOf(facts.architecture, schedule);
   planResult(facts, schedule, plan);
   return planResources(facts, schedule, plan);
 }

@@ -67,8 +67,12 @@ struct Plan {
   int storeSpan = 1;
   int storeLanes = 1;      ///< Lanes whose stores are adjacent.
   int partialsAtOnce = 1;  ///< Slices whose sums the last of a split loads before it adds any.
+  /// How many steps early a copy into LDS starts. If that is as many as there are buffers, each
+  /// step has a second barrier.
+  int copyStage = 0;
   int accumulatorRegisters = 0;
-  int registers = 0;  ///< An estimate.
+  bool sumsApart = false;  ///< As in `lw::KernelConfig`.
+  int registers = 0;       ///< An estimate.
   bool maySpill = false;
   int ldsBytes = 0;
   int workgroupsPerUnit = 1;
@@ -107,6 +111,11 @@ Result<Plan> checkedPlan(const Facts& facts, const Schedule& schedule);
 /// On the registers path, loads of one cache line go out together if they refill so many of a
 /// step's `slices` at most.
 int slicesPerBurst(const Architecture& architecture, const Schedule& schedule, int slices);
+
+/// The separate tiles that make up a workgroup's extent along an axis.
+inline int partsAlong(const Problem& problem, Axis axis) {
+  return axis == Axis::N ? problem.parts : 1;
+}
 
 /// Whether an axis has a last tile that is only partly there, or may have.
 bool needsPadding(const Problem& problem, const Schedule& schedule, Axis axis);

@@ -42,6 +42,10 @@ double sliceRegisters(const Facts& facts, const Schedule& schedule, const Plan& 
 
 /// One operand's fragments stay for a whole slice, while the other's stream past them.
 double fragmentRegisters(const Schedule& schedule, const Plan& plan, const PerAxis<double>& slice) {
+  // Copies that replace a step start only once all of it is in registers.
+  const bool copies = schedule.lhsPath == Path::Async || schedule.rhsPath == Path::Async;
+  if (copies && plan.copyStage == schedule.ldsBuffers)
+    return (slice.m + slice.n) * (plan.slices > 1 || schedule.prefetchFragments ? 2 : 1);
   const Axis held = slice.m < slice.n ? Axis::M : Axis::N;
   const double streamed = slice[otherRows(held)];
   const double few = std::min(streamed, 3 * streamed / plan.operands[otherRows(held)].repeats);

@@ -12,6 +12,7 @@ namespace lanewise::gemm {
 namespace {
 
 constexpr std::array<std::string_view, 5> kPerUnit = {"off", "1", "2", "3", "4"};
+constexpr std::array<std::string_view, 4> kOperandSets = {"off", "lhs", "rhs", "both"};
 
 constexpr std::array<FieldInfo, kFieldCount> kFields = {{
     {"swap_operands", 0, kOffOn},
@@ -38,6 +39,7 @@ constexpr std::array<FieldInfo, kFieldCount> kFields = {{
     {"split_groups", 1024},
     {"split_tail", 0, kPerUnit},
     {"drain", 0, kOffOn},
+    {"non_temporal", 0, kOperandSets},
 }};
 
 template <class Subject, class Visitor>
@@ -66,6 +68,7 @@ auto visitField(Subject& schedule, Field field, Visitor visit) {
     case Field::SplitGroups: return visit(schedule.splitGroups);
     case Field::SplitTail: return visit(schedule.splitTail);
     case Field::Drain: return visit(schedule.drain);
+    case Field::NonTemporal: return visit(schedule.nonTemporal);
     case Field::AddressBits: break;
   }
   return visit(schedule.addressBits);

@@ -12,6 +12,9 @@
 
 namespace lanewise::gemm {
 
+/// The operands whose loads ask the caches not to keep what they fetch.
+enum class NonTemporal { Off, Lhs, Rhs, Both };
+
 /// Every decision about one kernel that a user or the tuner can make. Its `Plan` follows from it.
 /// docs/schedules.md describes the fields.
 struct Schedule {
@@ -34,9 +37,14 @@ struct Schedule {
   PerAxis<bool> padded;
   int vectorBytes = 16;
   int addressBits = 32;
+  NonTemporal nonTemporal = NonTemporal::Off;
 
   /// Of the operand whose rows lie along `rows`.
   [[nodiscard]] Path path(Axis rows) const { return rows == Axis::M ? lhsPath : rhsPath; }
+  [[nodiscard]] bool isNonTemporal(Axis rows) const {
+    return nonTemporal == NonTemporal::Both ||
+           nonTemporal == (rows == Axis::M ? NonTemporal::Lhs : NonTemporal::Rhs);
+  }
   [[nodiscard]] int waveCount() const { return waves.m * waves.n * waves.k; }
   [[nodiscard]] bool splitsTail() const { return splitTail > 0 && splitK > 1; }
   /// The scratch that a split takes for each tile: tiles of partial sums, and counters.
@@ -76,8 +84,9 @@ enum class Field {
   SplitGroups,
   SplitTail,
   Drain,
+  NonTemporal,
 };
-constexpr int kFieldCount = static_cast<int>(Field::Drain) + 1;
+constexpr int kFieldCount = static_cast<int>(Field::NonTemporal) + 1;
 
 int get(const Schedule& schedule, Field field);
 void set(Schedule& schedule, Field field, int value);

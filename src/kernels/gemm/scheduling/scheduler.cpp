@@ -109,6 +109,8 @@ class Enumerator {
     if (candidate.plan.instruction && !constraints_[Field::GroupM]) {
       schedule.groupM = Grid(facts_, schedule, candidate.plan).bestGroup();
     }
+    if (candidate.plan.instruction && !constraints_[Field::NonTemporal])
+      schedule.nonTemporal = nonTemporalOperands(facts_, schedule, candidate.plan, terms_);
     candidate.estimate = estimate(facts_, schedule, candidate.plan, terms_);
     return true;
   }
@@ -172,6 +174,13 @@ class Enumerator {
     return options(constraints_, rows == Axis::M ? Field::LhsPath : Field::RhsPath, found);
   }
 
+  /// Copies in lane order share their counter with loads, so a wait for one waits for the others.
+  [[nodiscard]] bool isWorthTrying(const Schedule& schedule) const {
+    return !facts_.architecture.copiesInLaneOrder ||
+           (schedule.lhsPath == Path::Async) == (schedule.rhsPath == Path::Async) ||
+           constraints_[Field::LhsPath] || constraints_[Field::RhsPath];
+  }
+
   void forEachPath(Candidate& candidate, Breadth breadth, const Visitor& visit) {
     Schedule& schedule = candidate.schedule;
     const Values lhsPaths = paths(schedule, Axis::M);
@@ -180,7 +189,7 @@ class Enumerator {
       for (const int rhs : rhsPaths) {
         schedule.lhsPath = static_cast<Path>(lhs);
         schedule.rhsPath = static_cast<Path>(rhs);
-        forEachBuffering(candidate, breadth, visit);
+        if (isWorthTrying(schedule)) forEachBuffering(candidate, breadth, visit);
       }
     }
   }
@@ -196,9 +205,11 @@ class Enumerator {
     const Values stages = count(Path::Async) == 2      ? Values{2}
                           : count(Path::Registers) > 0 ? Values{5, 3, 2}
                                                        : Values{3, 2};
-    const Values buffers = !staged                  ? Values{1}
-                           : count(Path::Async) > 0 ? Values{3, 4, 2}
-                                                    : Values{2, 1};
+    const Values buffers = !staged                   ? Values{1}
+                           : count(Path::Async) == 0 ? Values{2, 1}
+                           : facts_.architecture.copiesInLaneOrder && breadth == Breadth::All
+                               ? Values{3, 4, 6, 2}
+                               : Values{3, 4, 2};
     const Values prefetches = staged ? Values{1, 0} : Values{0};
     const Values promotions =
         schedule.waves.k > 1 || breadth == Breadth::Usual ? Values{0} : Values{0, 1};

@@ -135,7 +135,7 @@ void addFetches(const Facts& facts, const Schedule& schedule, const Plan& plan, 
       bytes[rows] +=
           used[rows] * std::max<double>(terms.sharedLineLoss * readers, std::min(readers, others));
     }
-    work.repeatedBytes += bytes[rows] - (alongK ? used[rows] : lines(rows, step));
+    work.repeatedBytes[rows] = bytes[rows] - (alongK ? used[rows] : lines(rows, step));
   }
 }
 
@@ -183,14 +183,20 @@ void addLds(const Facts& facts, const Schedule& schedule, const Plan& plan, Axis
   const double least = architecture.waveSize / 32.0;
   const double conflicts = turned && writeBytes < readBytes ? terms.transposingCost : 1;
   // A write sends its address down the same bus as its data.
-  const double write = std::max({2 * least, conflicts * passes(writeBytes, architecture.ldsWrites),
-                                 passes(writeBytes + 4, architecture.ldsReads)});
+  // A copy in lane order does neither.
+  const double write =
+      schedule.path(rows) == Path::Async && architecture.copiesInLaneOrder
+          ? passes(writeBytes, architecture.ldsReads)
+          : std::max({2 * least, conflicts * passes(writeBytes, architecture.ldsWrites),
+                      passes(writeBytes + 4, architecture.ldsReads)});
   const double waves = double(schedule.waveCount()) / architecture.computeUnitsPerUnit;
   step.ldsWriteCycles += waves * writes * write;
   step.ldsReadCycles += waves * reads * std::max(least, passes(readBytes, architecture.ldsReads));
   step.ldsBytes +=
       (writes * writeBytes + reads * readBytes) * schedule.waveCount() * architecture.waveSize;
-  step.ldsAccesses += reads + (schedule.path(rows) == Path::Async ? 0 : writes);
+  // A copy in lane order must be told its place in LDS, which takes as many slots as a write.
+  const bool isFree = schedule.path(rows) == Path::Async && !architecture.copiesInLaneOrder;
+  step.ldsAccesses += reads + (isFree ? 0 : writes);
 }
 
 }  // namespace

@@ -104,9 +104,9 @@ class Tilings {
     // Multiply-adds are written out one by one, so more of them only take longer to compile.
     const bool scalar = tiling.instruction->signature == Signature::Fma;
     const Architecture& architecture = facts_.architecture;
-    const int most = scalar ? kMostScalarSums
-                            : std::min(architecture.registersPerWave * 5 / 8,
-                                       architecture.generalRegisters * 7 / 8);
+    const int most =
+        scalar ? kMostScalarSums
+               : std::min(architecture.registersPerWave * 5 / 8, architecture.generalRegisters);
     const bool forced = constraints_[Field::TileM] || constraints_[Field::TileN];
     return (waves <= kMostWaves || constraints_[Field::WavesM] || constraints_[Field::WavesN]) &&
            (forced || accumulators <= most);
