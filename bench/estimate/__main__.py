@@ -67,7 +67,8 @@ def main() -> None:
 
         def try_series(series: str, count: int, terms: Constants) -> list[Trials]:
             shapes = [draw_shape(series, number) for number in range(count)]
-            tried = services.map(partial(try_shape, terms=terms, cache=cache), shapes, key=str)
+            work = partial(try_shape, terms=terms, cache=cache, explores=series == "fitted")
+            tried = services.map(work, shapes, key=str)
             return [each for each in tried if each.ranked]
 
         terms = services.greeting

@@ -1,6 +1,7 @@
 """The modelled times of the schedules that the estimate ranks first."""
 
 import json
+import random
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from bench.service import Service
 from bench.tools import write_json
 
 CANDIDATES = 24  # As many as `lanewise tune` tries.
+OUTSIDERS, SPREAD = 20, 0.9
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,24 @@ class Trials:
         return times[0] / min(times)
 
 
-def try_shape(service: Service, shape: Shape, terms: Constants, cache: Path) -> Trials:
+def _outsiders(service: Service, shape: Shape, terms: Constants) -> list[str]:
+    """The favourites of terms that are wrong at random. Without them, a fit never learns of a good
+    schedule that the estimate thinks little of."""
+    draw = random.Random(str(shape))
+    found = []
+    for _ in range(OUTSIDERS):
+        wrong = {name: value * draw.lognormvariate(0, SPREAD) for name, value in terms.items()}
+        found += service.ask(rank=shape.words, count=1, terms=wrong)
+    return found
+
+
+def try_shape(
+    service: Service, shape: Shape, terms: Constants, cache: Path, *, explores: bool = False
+) -> Trials:
     path = cache / f"{shape}.json"
     known = json.loads(path.read_text()) if path.exists() else {}
     ranked = service.ask(rank=shape.words, count=CANDIDATES, terms=terms)
-    for schedule in ranked:
+    for schedule in ranked + (_outsiders(service, shape, terms) if explores else []):
         if schedule not in known:
             known[schedule] = service.ask(time=shape.words, schedule=schedule)
     write_json(path, known)
