@@ -76,8 +76,9 @@ def main() -> None:
                 results.update(tools.results)
                 print(tables.progress_line(results.outcome(chip, row)), flush=True)
     for name, measure in figures.SECTIONS.items():
-        if name in arguments.only and not (arguments.chip or arguments.row):
-            write_json(tools.results / f"{name}.json", measure(tools, store))
+        wanted = name in arguments.only and not (arguments.chip or arguments.row)
+        if wanted and (table := measure(tools, store)):
+            write_json(tools.results / f"{name}.json", table)
 
     results.update(tools.results)
     sections = tables.sections(results.by_chip())

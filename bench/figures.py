@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
+from bench.assembly import over_assembly
 from bench.documents import Table, number
 from bench.layers import layers
 from bench.peers.store import Store
@@ -169,6 +170,7 @@ def calibration(tools: Tools, store: Store) -> Table:
 SECTIONS: dict[str, Callable[[Tools, Store], Table]] = {
     "main-loops": main_loops,
     "compile-cost": compile_cost,
+    "assembly": over_assembly,
     "sparse": sparse,
     "packed": packed,
     "layers": layers("rows"),

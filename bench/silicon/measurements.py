@@ -42,7 +42,7 @@ def _family(row: dict[str, str]) -> str:
     return "bf16, 256x256" if row["kernel"].startswith("256x256") else "bf16, small tiles"
 
 
-def _product(row: dict[str, str]) -> Measurement:
+def measurement_of_product(row: dict[str, str]) -> Measurement:
     return Measurement(
         row["chip"],
         _family(row),
@@ -71,5 +71,5 @@ def _rows(path: Path, library: str) -> list[dict[str, str]]:
 
 def read_measurements(folder: Path) -> list[Measurement]:
     """Every row whose kernel can be run. docs/timing-model.md gives the files' columns."""
-    products = map(_product, _rows(folder / "measured.tsv", "asm"))
+    products = map(measurement_of_product, _rows(folder / "measured.tsv", "asm"))
     return [*products, *map(_attention, _rows(folder / "attention.tsv", "aiter"))]
