@@ -31,6 +31,7 @@ Status restoreOptions(const Bundle& bundle, CompileOptions& options) {
     if (name == "function") options.function = value;
     if (name == "set") LW_TRY(options.set(value));
     if (name == "range") LW_TRY(options.setRanges(value));
+    if (name == "fuse") options.fusing = LW_TRY(parseFusing(value));
     if (name == "strict") options.strict = true;
     if (name == "data_tiling") options.gemm.dataTiling = LW_TRY(parseDataTiling(value));
     if (name == "virtual_dense")
@@ -63,6 +64,11 @@ Options ProblemArguments::options() {
       {"--size", &sizes_, "An einsum's extents, and the values of dynamic sizes", "NAME=N,..."},
       {"--range", &ranges_, "The values of dynamic sizes to be quick for", "NAME=LEAST..MOST,..."},
       {"--set", &settings_, "Fix a field of the schedule", "FIELD=VALUE"},
+      {"--fuse",
+       &fusing_,
+       "Which ops share a launch (default: by cost)",
+       "",
+       {"auto", "all", "none"}},
       {"--data-tiling", &dataTiling_, "Which operands to pack", "", {"auto", "off", "rhs", "all"}},
       {"--packed-like", &packedLike_, "Take weights in the layout of this packed file", "FILE"},
       {"--virtual-dense", &virtualDense_, "The sparse trick for 8 rows", "", {"auto", "on", "off"}},
@@ -115,8 +121,8 @@ bool ProblemArguments::isShorthand() const {
 }
 
 bool ProblemArguments::isSteered() const {
-  return !(settings_.empty() && ranges_.empty() && dataTiling_.empty() && packedLike_.empty() &&
-           virtualDense_.empty()) ||
+  return !(settings_.empty() && ranges_.empty() && fusing_.empty() && dataTiling_.empty() &&
+           packedLike_.empty() && virtualDense_.empty()) ||
          strict_;
 }
 
@@ -186,6 +192,7 @@ Result<CompileOptions> ProblemArguments::compileOptions(std::string_view device)
   if (!function_.empty()) options.function = function_;
   for (const std::string& setting : settings_) LW_TRY(options.set(setting));
   for (const std::string& range : ranges_) LW_TRY(options.setRanges(range));
+  if (!fusing_.empty()) options.fusing = LW_TRY(parseFusing(fusing_));
   if (!dataTiling_.empty()) options.gemm.dataTiling = LW_TRY(parseDataTiling(dataTiling_));
   if (!virtualDense_.empty())
     options.gemm.constraints.virtualDense = LW_TRY(parsePreference(virtualDense_));

@@ -64,7 +64,7 @@ class ProblemArguments {
 
   Shorthand shorthand_;  ///< Its `problem` is PROBLEM, whatever that is.
   std::vector<std::string> sizes_, ranges_, settings_;
-  std::string target_, function_, dataTiling_, packedLike_, virtualDense_;
+  std::string target_, function_, fusing_, dataTiling_, packedLike_, virtualDense_;
   bool strict_ = false;
   std::optional<Source> source_;
 };

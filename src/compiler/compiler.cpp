@@ -9,6 +9,7 @@ namespace lanewise {
 namespace {
 
 constexpr std::array<std::string_view, 4> kDataTilings = {"auto", "off", "rhs", "all"};
+constexpr std::array<std::string_view, 3> kFusings = {"auto", "all", "none"};
 constexpr std::array<std::string_view, 3> kPreferences = {"auto", "on", "off"};
 
 template <class Enum>
@@ -29,6 +30,8 @@ void describeBuild(Bundle& bundle, const CompileOptions& options) {
        std::string(kPreferences[static_cast<size_t>(options.gemm.constraints.virtualDense)])}};
   if (!options.function.empty()) bundle.options.emplace_back("function", options.function);
   if (!options.ranges.empty()) bundle.options.emplace_back("range", rangesText(options));
+  if (options.fusing != Fusing::Auto)
+    bundle.options.emplace_back("fuse", kFusings[static_cast<size_t>(options.fusing)]);
   if (options.strict) bundle.options.emplace_back("strict", "on");
 }
 
@@ -79,6 +82,7 @@ void addLaunches(Bundle& bundle, std::vector<Report>& reports, const KernelCall&
 Result<gemm::DataTiling> parseDataTiling(std::string_view text) {
   return parseWord<gemm::DataTiling>(text, kDataTilings);
 }
+Result<Fusing> parseFusing(std::string_view text) { return parseWord<Fusing>(text, kFusings); }
 Result<gemm::Preference> parsePreference(std::string_view text) {
   return parseWord<gemm::Preference>(text, kPreferences);
 }

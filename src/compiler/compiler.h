@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "bundle/bundle.h"
+#include "frontend/judge.h"
 #include "hardware/chip.h"
 #include "kernels/gemm/explanation.h"
 #include "kernels/gemm/options.h"
@@ -13,6 +14,7 @@
 namespace lanewise {
 
 Result<gemm::DataTiling> parseDataTiling(std::string_view text);
+Result<Fusing> parseFusing(std::string_view text);
 Result<gemm::Preference> parsePreference(std::string_view text);
 
 struct CompileOptions {
@@ -21,6 +23,7 @@ struct CompileOptions {
   std::string function;
   gemm::Options gemm;
   rows::Constraints rows;
+  Fusing fusing = Fusing::Auto;
   /// By a dynamic size's name: the values that it should be quick for. Others are still right.
   std::map<std::string, gemm::Interval> ranges;
   /// Keep every rounding of the source, as docs/numerics.md has it.

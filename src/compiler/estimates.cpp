@@ -1,7 +1,9 @@
 #include "compiler/estimates.h"
 
+#include "compiler/size_ranges.h"
 #include "frontend/limits.h"
-#include "kernels/gemm/pending_kernel.h"
+#include "kernels/gemm/launch.h"
+#include "kernels/op_length.h"
 #include "kernels/rows/kernel_set.h"
 
 // The products' estimate ranks the schedules of one problem, and leaves out two things about
@@ -52,6 +54,65 @@ double overlapOf(const gemm::Problem& problem, std::span<const int64_t> sizes) {
   return inBuffers > 0 ? atPoints / inBuffers : 1;
 }
 
+/// The vector instructions that a region takes for each point of a tile along two axes. What does
+/// not change along one of them is computed once for several of a lane's points, and counts for
+/// nothing.
+double lengthPerPoint(mlir::Region& region, std::array<Axis, 2> axes,
+                      const gemm::Problem& problem) {
+  const auto along = [&](const auto& index) {
+    const auto varies = [&](Axis axis) { return index.uses(axis) || problem.expected[axis] == 1; };
+    return int{varies(axes[0])} + 2 * int{varies(axes[1])};
+  };
+  constexpr int kBoth = 3;
+  llvm::DenseMap<mlir::Value, int> varies;
+  for (const mlir::Value sum : region.getArguments()) varies[sum] = kBoth;
+  double length = 0;
+  for (mlir::Operation& op : region.getOps()) {
+    int own = 0;
+    if (auto access = op.getAttrOfType<lw::AccessAttr>("access")) own = along(access.getValue());
+    if (auto coordinate = dyn_cast<lw::CoordinateOp>(op))
+      own = along(coordinate.getForm().getValue());
+    for (const mlir::Value operand : op.getOperands()) own |= varies.lookup(operand);
+    for (const mlir::Value result : op.getResults()) varies[result] = own;
+    if (own == kBoth) length += lengthOf(&op);
+  }
+  return length;
+}
+
+/// Its bytes or its arithmetic, whichever takes longer.
+double secondsOfElementwise(const gemm::Problem& problem, const Target& target) {
+  const Chip& chip = *target.chip;
+  const Architecture& architecture = *target.architecture;
+  const auto pointsAlong = [&](auto counts) {
+    double points = 1;
+    for (const Axis axis : kAxes)
+      points *= counts(axis) ? static_cast<double>(problem.expected[axis]) : 1;
+    return points;
+  };
+  double bytes = 0;
+  for (const Transfer& each : llvm::concat<const Transfer>(problem.epilogue.reads, problem.writes))
+    bytes += bytesOf(each.type) * pointsAlong([&](Axis axis) { return each.access.uses(axis); });
+  const double lanesPerCycle = 1.0 * chip.units * architecture.simdsPerUnit *
+                               architecture.waveSize / architecture.issueCycles;
+  const double arithmetic = problem.epilogue.arithmetic * pointsAlong([](Axis) { return true; }) /
+                            lanesPerCycle / chip.peakHertz;
+  return chip.launchSeconds + 2 * chip.memoryLatencySeconds +
+         blend(bytes / chip.memoryBytesPerSecond, arithmetic, 2);
+}
+
+/// An operand that no instruction takes as it is may be flipped or widened in a launch before,
+/// which is done only for a product that has a launch to itself.
+bool mustStayAlone(const gemm::Problem& problem, const Target& target) {
+  const auto usable = gemm::usableInstructions(problem, target, {});
+  return usable.empty() ||
+         llvm::any_of(problem.operands,
+                      [&](const gemm::Operand& operand) {
+                        return bitsOf(operand.type) == 8 &&
+                               bitsOf(usable.front().first->lhs().type) != 8;
+                      }) ||
+         llvm::is_contained({problem.operands[0].type, problem.operands[1].type}, ElementType::U8);
+}
+
 double secondsOfProduct(gemm::Problem problem, const CompileOptions& options) {
   // All kernels of a convolution must be estimated at the same dynamic sizes.
   const std::vector<int64_t> sizes(kMaxSizes, rows::kExpectedBatch);
@@ -78,10 +139,49 @@ double Estimates::secondsOf(const KernelCall& kernel) {
     rows::KernelSet set(kernel, options_.target, {options_.rows, options_.strict});
     return set.schedule() ? set.estimatedSeconds() : INFINITY;
   }
-  const gemm::Problem problem = gemm::problemOf(contraction);
+  return secondsOf(contraction, gemm::problemOf(contraction));
+}
+
+double Estimates::secondsOf(lw::ContractionOp contraction, gemm::Problem problem) {
+  const double parts = std::max(1U, contraction.getEpilogue().getNumArguments());
+  problem.epilogue.arithmetic =
+      static_cast<int>(lengthPerPoint(contraction.getEpilogue(), kRowAxes, problem) / parts);
+  if (!problem.multiplies()) return secondsOfElementwise(problem, options_.target);
+  if (parts > 1 && mustStayAlone(problem, options_.target)) return INFINITY;
+  for (gemm::Operand& operand : problem.operands) {
+    const double length = lengthPerPoint(gemm::prologueOf(contraction, operand.rows),
+                                         {operand.rows, Axis::K}, problem);
+    operand.arithmetic =
+        std::max(std::min(operand.arithmetic, 1),
+                 static_cast<int>(operand.rows == Axis::N ? length / parts : length));
+  }
   const auto [found, isNew] = products_.try_emplace(problem.text());
   if (isNew) found->second = secondsOfProduct(problem, options_);
   return found->second;
+}
+
+Seconds Estimates::acrossSizes(const KernelCall& kernel, const Bundle& interface) {
+  const lw::ContractionOp contraction = lw::contractionOf(kernel.function);
+  if (!contraction || !kernel.isDynamic()) return Seconds(secondsOf(kernel), 2);
+  // With no range, an axis is taken to be from a few rows long to a prompt's length.
+  constexpr int64_t kFew = 16, kMany = 2048;
+  gemm::Problem problem = gemm::problemOf(contraction);
+  const gemm::SizeBox range = gemm::rangeOf(
+      problem, kernel, rangesFor(interface, options_).value_or(std::vector<gemm::Interval>()));
+  Seconds seconds(2);
+  for (const bool isLarge : {false, true}) {
+    for (const Axis axis : kAxes) {
+      if (problem.extents[axis].constant()) continue;
+      const auto [least, most] = range[axis];
+      const int64_t usual = std::max(isLarge ? kMany : kFew,
+                                     problem.extents[axis].knownFactor() * (isLarge ? kFew : 1));
+      const int64_t extent =
+          isLarge && most != gemm::Interval::kNoEnd ? most : std::max(least, std::min(usual, most));
+      problem.expected[axis] = std::max<int64_t>(extent, 1) * (axis == Axis::N ? problem.parts : 1);
+    }
+    seconds[isLarge ? 1 : 0] = secondsOf(contraction, problem);
+  }
+  return seconds;
 }
 
 }  // namespace lanewise

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "compiler/compiler.h"
-#include "kernels/kernel_call.h"
+#include "frontend/judge.h"
 
 namespace lanewise {
 
@@ -15,8 +15,12 @@ class Estimates {
 
   /// With its best schedule, and its launch. Infinite if no schedule meets the options.
   double secondsOf(const KernelCall& kernel);
+  /// The same at both ends of the ranges of the bundle's sizes. It is a `Judge`.
+  Seconds acrossSizes(const KernelCall& kernel, const Bundle& interface);
 
  private:
+  double secondsOf(lw::ContractionOp contraction, gemm::Problem problem);
+
   const CompileOptions& options_;
   std::map<std::string, double> products_;
 };

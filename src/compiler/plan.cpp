@@ -1,6 +1,7 @@
 #include "compiler/plan.h"
 
 #include "compiler/convolutions.h"
+#include "compiler/estimates.h"
 #include "dialect/rows.h"
 #include "kernels/approximations.h"
 #include "kernels/gemm/rewrites/rewrites.h"
@@ -53,9 +54,9 @@ size_t countTuned(const KernelPlan& plan, const Target& target) {
   for (const AnyKernel& kernel : plan.kernels) {
     if (!multiplies(callOf(kernel))) continue;
     for (const auto& special : gemm::specialise(std::get<gemm::PendingKernel>(kernel), target)) {
-      const std::string key =
-          gemm::tuningKey(special.kernel.problem(), special.kernel.constraints, *target.chip);
-      if (rememberedSchedule(key)) keys.insert(key);
+      const auto key =
+          gemm::tunedKey(special.kernel.problem(), special.kernel.constraints, *target.chip);
+      if (key) keys.insert(*key);
     }
   }
   return keys.size();
@@ -67,7 +68,7 @@ std::set<Rewrite> ruledOutBy(const CompileOptions& options) {
   // An inserted zero times an infinite weight is a NaN, which skipping it would lose.
   if (options.strict) rewrites.insert(Rewrite::SplitPhases);
   if (asksForPacking(options.gemm))
-    rewrites.insert({Rewrite::SplitPhases, Rewrite::ArrangeConvolutions});
+    rewrites.insert({Rewrite::SplitPhases, Rewrite::ArrangeConvolutions, Rewrite::MergeProducts});
   return rewrites;
 }
 
@@ -75,13 +76,20 @@ class Planner {
  public:
   Planner(std::string_view source, std::string_view fileName, mlir::MLIRContext& context,
           const CompileOptions& options)
-      : source_(source), fileName_(fileName), context_(context), options_(options) {}
+      : source_(source),
+        fileName_(fileName),
+        context_(context),
+        options_(options),
+        estimates_(options) {}
 
   Result<KernelPlan> plan() {
     const ImportOptions wanted{
         .function = options_.function,
         .signedBytesOnly = gemm::UnsignedBytes::needFlipping(options_.target),
-        .asWritten = ruledOutBy(options_)};
+        .asWritten = ruledOutBy(options_),
+        .judge = std::bind_front(&Estimates::acrossSizes, &estimates_),
+        .fusing = options_.fusing,
+        .keepsRhsFused = asksForPacking(options_.gemm)};
     Program program = LW_TRY(import(wanted));
     // The user who sets a field of rows wants rows.
     std::set<Rewrite> revocable = program.rewrites;
@@ -92,6 +100,13 @@ class Planner {
     if (revocable.contains(Rewrite::FoldSums) && steersProducts(options_.gemm) &&
         (!hasProduct || !plan))
       return planWithout(wanted, {Rewrite::FoldSums});
+    // The packed operand may be the lhs.
+    if (!plan && revocable.contains(Rewrite::StoreProducers))
+      return planWithout(wanted, {Rewrite::StoreProducers});
+    if (options_.fusing != Fusing::Auto) {
+      for (const Rewrite asked : {Rewrite::StoreProducers, Rewrite::MergeProducts})
+        revocable.erase(asked);
+    }
     const bool mayBeTuned = plan && !options_.gemm.remembered &&
                             options_.gemm.constraints == gemm::Constraints() &&
                             hasTuningResults(options_.target.chip->name);
@@ -136,6 +151,7 @@ class Planner {
   std::string_view source_, fileName_;
   mlir::MLIRContext& context_;
   const CompileOptions& options_;
+  Estimates estimates_;
 };
 
 }  // namespace

@@ -13,6 +13,8 @@ def ContractionOp : Lw_Op<"contraction", [RecursiveMemoryEffects]> {
 
     `rhs` may yield several values, its parts, which are read alike from different places. The
     epilogue then has an argument for the sum of each: a gate's and an up projection's, say.
+    With `lw.widths` the parts instead lie end to end along n, with so many columns each. Each then
+    counts n from its own start, and a write says which it belongs to by its `lw.part`.
 
     With no `lhs`, no `rhs` and no epilogue argument, the op is elementwise, and k's extent is 1.
 

@@ -1,13 +1,11 @@
 #include "frontend/frontend.h"
 
-#include "frontend/fuse/elements.h"
-#include "frontend/fuse/separation.h"
 #include "frontend/fuse/storage.h"
 #include "frontend/import/function.h"
 #include "frontend/import/interface.h"
-#include "frontend/import/value_names.h"
+#include "frontend/launches/merge.h"
+#include "frontend/launches/producers.h"
 #include "frontend/limits.h"
-#include "frontend/match/narrowing.h"
 #include "frontend/match/zero_points.h"
 #include "frontend/refusal.h"
 
@@ -19,299 +17,37 @@ using namespace frontend;
 
 constexpr int kMaxAttempts = 64;
 
-/// A value that a kernel must leave in memory.
-struct Output {
-  Value value;
-  KernelArgument buffer;
-  /// At the kernel's current point.
-  Value element;
-  TensorIndex index;
-};
-
-/// Builds the kernels from the last to the first, so that each knows which of its values the later
-/// ones read, and what nothing reads is never built.
-class ProgramBuilder {
- public:
-  ProgramBuilder(func::FuncOp function, Shapes shapes, const FusionPlan& plan,
-                 Separations& separations, const ValueNames& names)
-      : function_(function),
-        shapes_(std::move(shapes)),
-        plan_(plan),
-        separations_(separations),
-        names_(names) {}
-
-  Result<Program> build() && {
-    program_.interface = LW_TRY(describeFunction(function_, shapes_));
-    program_.module = ModuleOp::create(function_.getLoc());
-    for (const auto [i, returned] : llvm::enumerate(function_.front().back().getOperands())) {
-      store(beforeReshapes(returned), KernelArgument::result(i));
-    }
-    while (!pending_.empty()) {
-      const auto last = pending_.extract(std::prev(pending_.end()));
-      LW_TRY(addKernels(last.key(), last.mapped()));
-    }
-    if (isIncomplete_) return refuse(function_, "has too many lookups in operands of products");
-    std::ranges::reverse(program_.kernels);
-    const Arrangement& arrangement = plan_.arrangement();
-    for (const std::vector<Way>& offered : arrangement.offered)
-      program_.convolutions.push_back({offered});
-    for (auto [i, kernel] : llvm::enumerate(program_.kernels)) {
-      kernel.function.setName(kernelName(function_.getName(), i));
-      kernel.position = i;
-      const auto number = arrangement.numbers.find(ops_[ops_.size() - 1 - i]);
-      if (number != arrangement.numbers.end())
-        program_.convolutions[number->second].kernels.push_back(i);
-    }
-    shareScratch(program_);
-    if (program_.scratch.size() > kMaxLiveTensors) {
-      return refuse(function_, "needs more than {} intermediate tensors at once", kMaxLiveTensors);
-    }
-    markAliases(program_);
-    program_.rewrites = plan_.rewrites();
-    if (arrangement.changesAny) program_.rewrites.insert(Rewrite::ArrangeConvolutions);
-    program_.interface.requirements = shapes_.sizes().requirements();
-    return std::move(program_);
+/// Says which kernels each convolution takes: its own, its copies', and those that compute its
+/// operands beforehand.
+void listConvolutions(FormedProgram& program, Arrangement arrangement, const Producers& producers) {
+  for (const std::vector<Way>& offered : arrangement.offered)
+    program.convolutions.push_back({offered});
+  for (const auto& [value, producer] : producers) {
+    const auto found = arrangement.numbers.find(producer.readers[0]);
+    if (found != arrangement.numbers.end())
+      arrangement.numbers.try_emplace(value.getDefiningOp(), size_t{found->second});
   }
-
- private:
-  /// Orders the launches: after each group come the elementwise kernels that waited for it.
-  struct Stage {
-    int group;
-    std::optional<int> elementwiseOrder;
-    auto operator<=>(const Stage&) const = default;
-  };
-
-  void store(Value value, const KernelArgument& buffer) {
-    if (llvm::is_contained(shapes_.of(value), 0)) return;
-    const FusionPlan::Placement& placement = plan_[value];
-    Stage stage{placement.latest};
-    if (!placement.index) stage.elementwiseOrder = placement.order;
-    pending_[stage].push_back({value, buffer});
-    if (!isa<BlockArgument>(value) && !value.getDefiningOp<arith::ConstantOp>()) {
-      homes_.try_emplace(value, buffer);
-    }
+  for (const auto [i, kernel] : llvm::enumerate(program.formed)) {
+    const auto number = arrangement.numbers.find(kernel.ops[0]);
+    if (number != arrangement.numbers.end())
+      program.convolutions[number->second].kernels.push_back(i);
   }
+  if (arrangement.changesAny) program.rewrites.insert(Rewrite::ArrangeConvolutions);
+}
 
-  Result<KernelArgument> homeOf(Value value) {
-    if (auto argument = dyn_cast<BlockArgument>(value)) {
-      return KernelArgument::argument(argument.getArgNumber());
-    }
-    readLater_.insert(value);
-    if (homes_.contains(value)) return homes_.at(value);
-    if (auto constant = value.getDefiningOp<arith::ConstantOp>()) {
-      std::vector<Blob>& constants = program_.interface.constants;
-      constants.push_back(
-          {fmt::format("constant{}.bin", constants.size()), LW_TRY(bytesOfConstant(constant))});
-      return homes_[value] = KernelArgument::constant(constants.size() - 1);
-    }
-    const int width = storageTypeOf(value.getType()).getIntOrFloatBitWidth() / 8;
-    program_.scratch.push_back(
-        {.bytes = shapes_.sizes().exprOf(productOf(shapes_.of(value)) * width)});
-    store(value, KernelArgument::scratch(program_.scratch.size() - 1));
-    return homes_.at(value);
+/// Names the kernels, and lets their intermediate tensors share memory.
+Result<Program> finish(FormedProgram program, func::FuncOp function) {
+  for (auto [i, kernel] : llvm::enumerate(program.formed)) {
+    kernel.function.setName(kernelName(function.getName(), i));
+    kernel.position = i;
+    program.kernels.push_back(kernel);
   }
-
-  [[nodiscard]] Separation separationOf(Value value) const {
-    Operation* op = value.getDefiningOp();
-    return op ? separations_.lookup(op->getResult(0)) : Separation();
-  }
-
-  Status addKernels(const Stage& stage, const std::vector<Output>& outputs) {
-    const std::span<const Phase> phases =
-        stage.elementwiseOrder ? std::span<const Phase>() : plan_.groups()[stage.group].phases;
-    if (phases.empty()) return addKernel(stage, outputs, nullptr);
-    for (const Phase& phase : llvm::reverse(phases)) {
-      LW_TRY(addKernel(stage, outputs, &phase));
-      program_.kernels.back().notes.push_back(fmt::format(
-          "the inserted zeros are skipped, {} (not with --strict)",
-          phases.size() == 1
-              ? "as every output has equally many taps that miss them"
-              : fmt::format("in {} launches for outputs with different taps", phases.size())));
-    }
-    return {};
-  }
-
-  /// A copy for a convolution is a kernel of rows with nothing to fold, as a lane that has a block
-  /// of them can both load and store whole vectors.
-  [[nodiscard]] bool isCopyInRows(Value value) const {
-    return plan_.arrangement().copies.contains(value) && separationOf(value).failures == 0;
-  }
-
-  [[nodiscard]] Space spaceOfElements(Value value) const {
-    const Extents extents = shapes_.of(value);
-    if (!isCopyInRows(value)) return elementwiseSpace(extents, separationOf(value));
-    PerAxis<std::vector<int>> axes;
-    llvm::append_range(axes.m, llvm::seq(static_cast<int>(extents.size())));
-    return {extents, axes};
-  }
-
-  Status addKernel(const Stage& stage, std::vector<Output> outputs, const Phase* phase) {
-    const Value first = outputs[0].value;
-    const Group* group = stage.elementwiseOrder ? nullptr : &plan_.groups()[stage.group];
-    Operation* op = group ? group->op : first.getDefiningOp();
-    if (!op) op = function_;
-    const Space space = phase ? phase->space : group ? group->space : spaceOfElements(first);
-    LW_TRY(limitAxes(op, space));
-    // With nothing to reduce, the result is the initial value.
-    const bool reduces = group && space.extents().k != 0;
-    const bool isRows = group ? !group->product : isCopyInRows(first);
-    KernelBuilder kernel(*program_.module, op->getLoc(), reduces ? space : space.withoutK(),
-                         isRows ? KernelBuilder::Family::Rows : KernelBuilder::Family::Contraction);
-
-    std::vector<KernelArgument> buffers;
-    DenseMap<Value, Value> arguments;
-    const auto bufferOf = [&](Value value) -> Result<Value> {
-      if (arguments.contains(value)) return arguments.at(value);
-      buffers.push_back(LW_TRY(homeOf(value)));
-      return arguments[value] = kernel.addBuffer(value.getType());
-    };
-    Elements::Context context{op, shapes_, plan_, kernel, bufferOf, separations_, kMaxOperations};
-    context.group = group;
-    context.phase = phase;
-    if (reduces && !isRows) LW_TRY(buildOperands(context, *group));
-
-    Elements elements(context, group ? stage.group : -1);
-    kernel.enter(kernel.lastRegion());
-    if (!group) kernel.keepWithin(shapes_.of(first));
-    if (phase) kernel.exchangeBounds(phase->bounds);
-    if (group && !isRows)
-      elements.define(op->getResult(0), LW_TRY(finishSum(context, elements, *group)));
-    for (Output& output : outputs) {
-      output.index = group ? context.located(*plan_[output.value].index) : space.loops();
-      output.element = LW_TRY(group ? elements.at(output.value, {})
-                                    : elements.compute(output.value, output.index));
-    }
-    if (isRows && reduces && !phase) adoptProducers(elements, outputs);
-    kernel.reportBadIndices();
-    const bool isLast = !phase || phase == &group->phases.back();
-    for (const Output& output : outputs) {
-      const Extents shape = shapes_.of(output.value);
-      buffers.push_back(output.buffer);
-      if (isLast && readLater_.contains(output.value) &&
-          homes_.lookup(output.value) == output.buffer) {
-        buffers.back().holds = names_.lookup(output.value);
-        if (output.buffer.kind == KernelArgument::Kind::Scratch)
-          buffers.back().heldBytes = program_.scratch[output.buffer.index].bytes;
-      }
-      kernel.write(output.element, kernel.addBuffer(output.element.getType()),
-                   linearise(output.index, shape), productOf(shape));
-    }
-    lw::YieldOp::create(kernel.ops(), ValueRange());
-    return record(context, buffers);
-  }
-
-  /// A result that the rows are computed from, such as the sum before a norm, is written by their
-  /// kernel, and not by one of its own.
-  void adoptProducers(Elements& elements, std::vector<Output>& outputs) {
-    constexpr size_t kMostOutputs = 8;
-    std::erase_if(pending_, [&](const auto& entry) {
-      const Value value = entry.second[0].value;
-      if (!entry.first.elementwiseOrder || plan_[value].stored ||
-          outputs.size() + entry.second.size() > kMostOutputs)
-        return false;
-      const auto computed = elements.computedOnTheWay(value);
-      if (!computed) return false;
-      for (const Output& output : entry.second)
-        outputs.push_back({value, output.buffer, computed->first, computed->second});
-      return true;
-    });
-  }
-
-  static Status buildOperands(Elements::Context& context, const Group& group) {
-    KernelBuilder& kernel = context.kernel;
-    const auto multiply = [&](Region& region, ArrayRef<Value> factors) -> Result<Value> {
-      kernel.enter(region);
-      Elements elements(context, -1, false);
-      Value product;
-      for (const Value factor : factors) {
-        const Value value = LW_TRY(elements.inBody(group.op, factor, context.loops()));
-        product = product ? kernel.arithmetic<arith::MulFOp, arith::MulIOp>(product, value) : value;
-      }
-      return product;
-    };
-    const Value lhs = LW_TRY(multiply(kernel.contraction().getLhs(), group.product->lhs));
-    const Value rhs = LW_TRY(multiply(kernel.contraction().getRhs(), group.product->rhs));
-    yieldNarrowest(kernel, lhs, rhs);
-    return {};
-  }
-
-  /// Adds the initial value to the sum, and only then rounds to the result's type.
-  static Result<Value> finishSum(Elements::Context& context, Elements& elements,
-                                 const Group& group) {
-    KernelBuilder& kernel = context.kernel;
-    linalg::LinalgOp op = group.op;
-    const Value accumulator = op.getMatchingBlockArgument(op.getDpsInitOperand(0));
-    const Value initial = LW_TRY(elements.inBody(op, accumulator, context.loops()));
-    if (kernel.contraction().getLhs().empty()) return initial;
-
-    const Type type = initial.getType();
-    Type wide = type;
-    if (type.getIntOrFloatBitWidth() < 32) {
-      wide = type.isInteger() ? Type(kernel.ops().getI32Type()) : kernel.ops().getF32Type();
-    }
-    Value sum = kernel.contraction().getEpilogue().addArgument(wide, op.getLoc());
-    const Value start = kernel.convert(initial, wide);
-    if (group.product->subtracts) {
-      sum = kernel.arithmetic<arith::SubFOp, arith::SubIOp>(start, sum);
-    } else if (!matchPattern(start, m_AnyZeroFloat())) {
-      sum = kernel.arithmetic<arith::AddFOp, arith::AddIOp>(sum, start);
-    }
-    return kernel.convert(sum, type);
-  }
-
-  Status limitAxes(Operation* op, const Space& space) {
-    for (const Axis axis : kAxes) {
-      const Polynomial& extent = space.extents()[axis];
-      if (!shapes_.sizes().require(shapes_.sizes().exprOf(extent) <= kMaxAxisExtent,
-                                   "that is the limit of a kernel's axis")) {
-        return refuse(op, "has {} points along {}, past the limit of {}", extent.text(),
-                      lanewise::nameOf(axis), kMaxAxisExtent);
-      }
-    }
-    return {};
-  }
-
-  Status record(const Elements::Context& context, const std::vector<KernelArgument>& buffers) {
-    KernelBuilder& kernel = context.kernel;
-    isIncomplete_ |= context.isIncomplete;
-    for (const auto& [buffer, extent] : kernel.indexBuffers()) {
-      const KernelArgument& home = buffers[buffer.getArgNumber()];
-      if (home.kind != KernelArgument::Kind::Argument) continue;
-      std::optional<Expr>& limit = program_.interface.arguments[home.index].indexBelow;
-      const Expr own = shapes_.sizes().exprOf(extent);
-      if (!limit || (limit->asConstant() && own.asConstant()))
-        limit = min(limit.value_or(own), own);
-    }
-    const auto [used, symbols] = kernel.finish();
-    if (used.size() > kMaxKernelTensors || symbols.size() > kMaxSizes) {
-      return refuse(context.op,
-                    "would use {} tensors and {} sizes in one kernel, past the limits of {} and {}",
-                    used.size(), symbols.size(), kMaxKernelTensors, kMaxSizes);
-    }
-    KernelCall& added = program_.kernels.emplace_back();
-    added.function = kernel.function();
-    ops_.push_back(context.op);
-    for (const Value sum : context.foldedSums) {
-      if (names_.contains(sum)) added.foldedSums.push_back(nameOfWhole(names_.at(sum)));
-    }
-    for (const int buffer : used) added.buffers.push_back(buffers[buffer]);
-    for (const int symbol : symbols)
-      added.sizes.push_back(shapes_.sizes().exprOf(Polynomial::symbol(symbol)));
-    return {};
-  }
-
-  func::FuncOp function_;
-  Shapes shapes_;
-  const FusionPlan& plan_;
-  Separations& separations_;
-  const ValueNames& names_;
-  Program program_;
-  std::vector<Operation*> ops_;  ///< That each kernel is made for, in the order of building.
-  std::map<Stage, std::vector<Output>> pending_;
-  DenseMap<Value, KernelArgument> homes_;
-  DenseSet<Value> readLater_;  ///< From memory, by the kernels built so far.
-  bool isIncomplete_ = false;
-};
+  shareScratch(program);
+  if (program.scratch.size() > kMaxLiveTensors)
+    return refuse(function, "needs more than {} intermediate tensors at once", kMaxLiveTensors);
+  markAliases(program);
+  return std::move(static_cast<Program&>(program));
+}
 
 struct FormContractionsPass : PassWrapper<FormContractionsPass, OperationPass<ModuleOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(FormContractionsPass)
@@ -348,19 +84,29 @@ Result<Program> formContractions(ModuleOp module, const ImportOptions& options) 
   const ValueNames names = takeNames(function);
   const Shapes shapes = LW_TRY(Shapes::infer(function));
 
-  // Fuse all that can be. A value that proves impossible to index into goes through memory, first
-  // by a kernel with long rows, then by ones with simpler indices.
-  Separations separations;
-  for (int attempt = 1;; ++attempt) {
-    const Separations before = separations;
-    const FusionPlan plan =
-        LW_TRY(FusionPlan::make(function, shapes, separations, arrangement, options.asWritten));
-    Result<Program> program = ProgramBuilder(function, shapes, plan, separations, names).build();
-    const bool hasAnotherWay = llvm::any_of(separations, [&](const auto& entry) {
-      return entry.second.changesKernelFrom(before.lookup(entry.first));
-    });
-    if (program || !hasAnotherWay || attempt == kMaxAttempts) return program;
-  }
+  const bool merges = options.judge && options.fusing != Fusing::None &&
+                      !options.asWritten.contains(Rewrite::MergeProducts);
+  // A value that proves impossible to index into goes through memory, first by a kernel with long
+  // rows, then by ones with simpler indices.
+  const auto form = [&](const DenseSet<Value>& stored) -> Result<FormedProgram> {
+    Separations separations;
+    for (int attempt = 1;; ++attempt) {
+      const Separations before = separations;
+      const FusionPlan plan = LW_TRY(
+          FusionPlan::make(function, shapes, separations, stored, arrangement, options.asWritten));
+      Result<FormedProgram> program = buildProgram(function, shapes, plan, separations, names);
+      if (program && merges &&
+          mergeKernels(program->formed, program->interface, options.judge, options.fusing))
+        program->rewrites.insert(Rewrite::MergeProducts);
+      const bool hasAnotherWay = llvm::any_of(separations, [&](const auto& entry) {
+        return entry.second.changesKernelFrom(before.lookup(entry.first));
+      });
+      if (program || !hasAnotherWay || attempt == kMaxAttempts) return program;
+    }
+  };
+  FormedProgram program = LW_TRY(placeProducers(form, options));
+  listConvolutions(program, arrangement, program.producers);
+  return finish(std::move(program), function);
 }
 
 void registerFrontendPasses() { PassRegistration<FormContractionsPass>(); }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "bundle/bundle.h"
+#include "frontend/judge.h"
 #include "kernels/kernel_call.h"
 #include "support/error.h"
 
@@ -19,9 +20,12 @@ namespace lanewise {
 /// product as it is written, a tuning result or packed weights, does not fit the changed one. So
 /// each can be turned off, and compiler/plan.cpp does that where it would lose such a thing.
 enum class Rewrite {
-  FoldSums,            ///< A sum with no matrix in it becomes an `lw.rows`.
-  SplitPhases,         ///< A transposed convolution skips its inserted zeros.
-  ArrangeConvolutions  ///< A convolution goes the `Way` that is asked for.
+  FoldSums,             ///< A sum with no matrix in it becomes an `lw.rows`.
+  SplitPhases,          ///< A transposed convolution skips its inserted zeros.
+  ArrangeConvolutions,  ///< A convolution goes the `Way` that is asked for.
+  StoreProducers,       ///< What computes an operand does so before the product's launch.
+  MergeProducts,        ///< Products of one lhs share a launch, or one takes in what combines its
+                        ///< columns.
 };
 
 /// How a convolution is computed. The front end offers these, and leaves the choice to its caller.
@@ -67,6 +71,11 @@ struct ImportOptions {
   /// For each of `Program::convolutions`. One with no entry, or with a way that is not offered,
   /// stays in place.
   std::vector<Way> ways;
+  /// With none, every producer is fused and no products are merged.
+  Judge judge;
+  Fusing fusing = Fusing::Auto;
+  /// Weights that are to be packed must be read by the product itself.
+  bool keepsRhsFused = false;
 };
 
 /// Adds the dialects that a user's function may be written in. Each is loaded when first used.

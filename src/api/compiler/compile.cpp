@@ -82,6 +82,8 @@ Status setOption(Request& request, std::string_view option) {
     LW_TRY(options.set(value));
   } else if (name == "range") {
     LW_TRY(options.setRanges(value));
+  } else if (name == "fuse") {
+    options.fusing = LW_TRY(parseFusing(value));
   } else if (name == "strict") {
     options.strict = LW_TRY(parseSwitch(name, value));
   } else if (name == "data-tiling") {
@@ -95,7 +97,8 @@ Status setOption(Request& request, std::string_view option) {
   } else {
     return badInput("unknown option '{}'", option.substr(0, equals))
         .note(
-            "the options are types, lhs, rhs, batch, size, range, bias, bias-type, activation, "
+            "the options are types, lhs, rhs, batch, size, range, fuse, bias, bias-type, "
+            "activation, "
             "set, "
             "data-tiling, virtual-dense, packed-like, packed-layout, strict, function, emit and "
             "name");

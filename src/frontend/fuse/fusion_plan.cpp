@@ -33,6 +33,24 @@ bool onlyMovesOrWidens(Operation* op) {
                                     [](Operation& inner) { return isExactExtension(&inner); });
 }
 
+bool computesNothing(Operation* op) {
+  return onlyMovesOrWidens(op) ||
+         isa<arith::ConstantOp, tensor::EmptyOp, tensor::SplatOp, tensor::PadOp, tensor::ConcatOp,
+             tensor::ExtractSliceOp, tensor::InsertSliceOp>(op);
+}
+
+/// The op's operands that some values of its body are computed from.
+SetVector<Value> tensorsBehind(linalg::LinalgOp op, ArrayRef<Value> values) {
+  SetVector<Value> used(values.begin(), values.end()), tensors;
+  for (const Value value : values) {
+    for (Operation* inner : sliceOf(*op.getBlock(), value)) used.insert_range(inner->getOperands());
+  }
+  for (OpOperand* operand : op.getDpsInputOperands()) {
+    if (used.contains(op.getMatchingBlockArgument(operand))) tensors.insert(operand->get());
+  }
+  return tensors;
+}
+
 bool isStoredConstant(Operation* op) {
   auto constant = dyn_cast<arith::ConstantOp>(op);
   return constant && isa<ShapedType>(constant.getType()) &&
@@ -96,7 +114,8 @@ bool servesAllPhases(const Group& group, const TensorIndex& index) {
 }  // namespace
 
 Result<FusionPlan> FusionPlan::make(func::FuncOp function, const Shapes& shapes,
-                                    const Separations& separations, const Arrangement& arrangement,
+                                    const Separations& separations, const DenseSet<Value>& stored,
+                                    const Arrangement& arrangement,
                                     const std::set<Rewrite>& asWritten) {
   FusionPlan plan(shapes, arrangement, asWritten);
   for (const Value argument : function.getArguments()) {
@@ -106,14 +125,15 @@ Result<FusionPlan> FusionPlan::make(func::FuncOp function, const Shapes& shapes,
                                   .footprint = Footprint::rowMajor(shapes.of(argument), argument)};
   }
   for (Operation& op : function.front()) {
-    LW_TRY(plan.place(&op, llvm::any_of(op.getResults(), [&](Value result) {
-      return separations.contains(result);
-    })));
+    LW_TRY(plan.place(
+        &op,
+        llvm::any_of(op.getResults(), [&](Value result) { return separations.contains(result); }),
+        stored));
   }
   return plan;
 }
 
-Status FusionPlan::place(Operation* op, bool separate) {
+Status FusionPlan::place(Operation* op, bool separate, const DenseSet<Value>& stored) {
   Placement common;
   int depthInEpilogue = 0;
   const SmallVector<Value> inputs = dataInputsOf(op);
@@ -141,7 +161,7 @@ Status FusionPlan::place(Operation* op, bool separate) {
         placement.index.reset();
       if (placement.index) placement.depth = depthInEpilogue;
     }
-    placement.stored = group >= 0 || separate || isStoredConstant(op) ||
+    placement.stored = group >= 0 || separate || isStoredConstant(op) || stored.contains(result) ||
                        arrangement_->copies.contains(result) ||
                        (placement.index ? isWorthStoring(result, *placement.index, common.latest)
                                         : placement.depth >= kMaxDepth);
@@ -157,6 +177,28 @@ bool FusionPlan::isWorthStoring(OpResult result, const TensorIndex& index, int l
   // What is spread along a row from smaller tensors is better read from those.
   return groups_[latest].product || !usesK(index) ||
          footprintOf(result).elements >= Footprint::rowMajor(shapes_->of(result)).elements;
+}
+
+Producers FusionPlan::producers() const {
+  Producers found;
+  for (const Group& group : groups_) {
+    if (!group.product) continue;
+    linalg::LinalgOp op = group.op;
+    for (const bool isRhs : {false, true}) {
+      SetVector<Value> read = tensorsBehind(op, isRhs ? group.product->rhs : group.product->lhs);
+      for (size_t next = 0; next < read.size(); ++next) {
+        const Value value = read[next];
+        if ((*this)[value].stored || !isa<TensorType>(value.getType())) continue;
+        if (Operation* source = value.getDefiningOp(); computesNothing(source)) {
+          read.insert_range(dataInputsOf(source));
+          continue;
+        }
+        found[value].readers.push_back(op);
+        found[value].feedsRhs |= isRhs;
+      }
+    }
+  }
+  return found;
 }
 
 const Reduction* FusionPlan::reductionOf(Operation* op) const {

@@ -1,10 +1,19 @@
 #pragma once
 
+#include <llvm/ADT/MapVector.h>
+
 #include "frontend/convolutions/ways.h"
 #include "frontend/fuse/group.h"
 #include "frontend/fuse/separation.h"
 
 namespace lanewise::frontend {
+
+/// An op whose result is computed in the K loops of products.
+struct Producer {
+  llvm::SmallVector<mlir::Operation*> readers;  ///< The products.
+  bool feedsRhs = false;                        ///< Of any of them.
+};
+using Producers = llvm::MapVector<mlir::Value, Producer>;
 
 /// Which ops are fused into which kernel. Each reduction starts a group, or joins one along the
 /// same rows. An elementwise op joins the kernel of the last group that it depends on, if it maps
@@ -23,13 +32,19 @@ class FusionPlan {
     Footprint footprint;
   };
 
+  /// The `stored` values go through memory, from the kernel of an earlier group if one can store
+  /// them.
   static Result<FusionPlan> make(mlir::func::FuncOp function, const Shapes& shapes,
-                                 const Separations& separations, const Arrangement& arrangement,
+                                 const Separations& separations,
+                                 const llvm::DenseSet<mlir::Value>& stored,
+                                 const Arrangement& arrangement,
                                  const std::set<Rewrite>& asWritten);
 
   [[nodiscard]] const std::vector<Group>& groups() const { return groups_; }
   /// Null unless the op is a reduction in a group of rows.
   [[nodiscard]] const Reduction* reductionOf(mlir::Operation* op) const;
+  /// Of each operand, the last ops that do more than move or widen it.
+  [[nodiscard]] Producers producers() const;
   /// Those that changed the plan.
   [[nodiscard]] const std::set<Rewrite>& rewrites() const { return rewrites_; }
   [[nodiscard]] const Arrangement& arrangement() const { return *arrangement_; }
@@ -41,7 +56,7 @@ class FusionPlan {
   FusionPlan(const Shapes& shapes, const Arrangement& arrangement, std::set<Rewrite> asWritten)
       : shapes_(&shapes), arrangement_(&arrangement), asWritten_(std::move(asWritten)) {}
 
-  Status place(mlir::Operation* op, bool separate);
+  Status place(mlir::Operation* op, bool separate, const llvm::DenseSet<mlir::Value>& stored);
   /// Returns the group's number, or -1 if the op reduces nothing.
   Result<int> addIfReduction(mlir::linalg::LinalgOp op, int latest, bool separate);
   void splitIntoPhases(Group& group);

@@ -7,6 +7,7 @@ namespace {
 
 constexpr llvm::StringLiteral kSchedule = "lw.schedule";
 constexpr llvm::StringLiteral kExpected = "lw.expected";
+constexpr llvm::StringLiteral kWidths = "lw.widths", kPart = "lw.part";
 constexpr PerAxis<int64_t> kLarge = {8, 4096, 4096, 4096};
 
 Transfer transferOf(lw::AccessAttr access, mlir::Value element) {
@@ -53,10 +54,14 @@ Problem problemOf(lw::ContractionOp contraction) {
     problem.operands = {operandOf(contraction, Axis::M, contraction.getLhsUnsigned()),
                         operandOf(contraction, Axis::N, contraction.getRhsUnsigned())};
     problem.accumulator = elementTypeOf(epilogue.getArgument(0).getType()).value();
-    problem.parts = static_cast<int>(epilogue.getNumArguments());
+    for (const int64_t width : widthsOf(contraction))
+      problem.columnGrain = std::gcd(problem.columnGrain, width);
+    if (problem.columnGrain == 0) problem.parts = static_cast<int>(epilogue.getNumArguments());
     if (problem.extents.n.constant() || !expected) problem.expected.n *= problem.parts;
   }
   problem.epilogue = programOf(epilogue);
+  // The ops of all the parts are spread over the columns of them all.
+  problem.epilogue.arithmetic /= std::max(1, static_cast<int>(epilogue.getNumArguments()));
   for (lw::WriteOp write : epilogue.getOps<lw::WriteOp>()) {
     problem.writes.push_back(transferOf(write.getAccess(), write.getValue()));
   }
@@ -67,6 +72,24 @@ void setExpected(lw::ContractionOp contraction, const PerAxis<int64_t>& extents)
   contraction->setAttr(
       kExpected, mlir::DenseI64ArrayAttr::get(contraction.getContext(),
                                               {extents.batch, extents.m, extents.n, extents.k}));
+}
+
+llvm::ArrayRef<int64_t> widthsOf(lw::ContractionOp contraction) {
+  const auto widths = contraction->getAttrOfType<mlir::DenseI64ArrayAttr>(kWidths);
+  return widths ? widths.asArrayRef() : llvm::ArrayRef<int64_t>();
+}
+
+void setWidths(lw::ContractionOp contraction, llvm::ArrayRef<int64_t> widths) {
+  contraction->setAttr(kWidths, mlir::DenseI64ArrayAttr::get(contraction.getContext(), widths));
+}
+
+size_t partOf(lw::WriteOp write) {
+  const auto part = write->getAttrOfType<mlir::IntegerAttr>(kPart);
+  return part ? part.getInt() : 0;
+}
+
+void setPart(lw::WriteOp write, size_t part) {
+  write->setAttr(kPart, mlir::Builder(write).getI64IntegerAttr(static_cast<int64_t>(part)));
 }
 
 Result<Schedule> scheduleOf(mlir::Operation* op) {

@@ -11,6 +11,13 @@ namespace lanewise::gemm {
 Problem problemOf(lw::ContractionOp contraction);
 void setExpected(lw::ContractionOp contraction, const PerAxis<int64_t>& extents);
 
+/// The columns of each part of a contraction whose parts lie end to end. Otherwise it is empty.
+llvm::ArrayRef<int64_t> widthsOf(lw::ContractionOp contraction);
+void setWidths(lw::ContractionOp contraction, llvm::ArrayRef<int64_t> widths);
+/// The one of those parts that a write belongs to.
+size_t partOf(lw::WriteOp write);
+void setPart(lw::WriteOp write, size_t part);
+
 /// `lw.schedule`, a dictionary of the fields.
 Result<Schedule> scheduleOf(mlir::Operation* op);
 void setSchedule(mlir::Operation* op, const Schedule& schedule);

@@ -2,6 +2,9 @@
 
 #include <llvm/Support/xxhash.h>
 
+#include "kernels/gemm/dynamic/size_grid.h"
+#include "schedule/tuning_store.h"
+
 namespace lanewise::gemm {
 
 PendingKernel PendingKernel::copy(std::string_view suffix) const {
@@ -27,6 +30,17 @@ std::string tuningKey(const Problem& problem, const Constraints& constraints, co
 
 std::string cellKey(const Problem& problem, const Constraints& constraints, const Chip& chip) {
   return tuningKey(problem, constraints, chip) + "-cell";
+}
+
+std::optional<std::string> tunedKey(Problem problem, const Constraints& constraints,
+                                    const Chip& chip) {
+  if (std::string key = tuningKey(problem, constraints, chip); rememberedSchedule(key)) return key;
+  const SizeGrid grid(problem, {});
+  for (size_t cell = 0; !grid.dimensions().empty() && cell < grid.cells(); ++cell) {
+    problem.expected = grid.endOf(cell);
+    if (std::string key = cellKey(problem, constraints, chip); rememberedSchedule(key)) return key;
+  }
+  return std::nullopt;
 }
 
 std::optional<Candidate> candidateFor(const Problem& problem, const Target& target,

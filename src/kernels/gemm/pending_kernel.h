@@ -31,6 +31,10 @@ std::string tuningKey(const Problem& problem, const Constraints& constraints, co
 /// expected extents.
 std::string cellKey(const Problem& problem, const Constraints& constraints, const Chip& chip);
 
+/// One of those keys under which a result is stored for the problem, if there is any.
+std::optional<std::string> tunedKey(Problem problem, const Constraints& constraints,
+                                    const Chip& chip);
+
 /// Nothing if the schedule, as `--set` takes it, is not legal for the problem.
 std::optional<Candidate> candidateFor(const Problem& problem, const Target& target,
                                       std::string_view schedule);

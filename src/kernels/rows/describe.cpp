@@ -2,6 +2,7 @@
 
 #include <mlir/Dialect/Math/IR/Math.h>
 
+#include "kernels/op_length.h"
 #include "kernels/rows/places.h"
 
 namespace lanewise::rows {
@@ -10,23 +11,6 @@ namespace {
 namespace arith = mlir::arith;
 
 constexpr int64_t kManyRows = 4096, kLongRow = 32768;
-
-/// About how many vector instructions an op takes.
-double lengthOf(mlir::Operation* op) {
-  constexpr double kHardwareFunction = 5, kFunction = 14, kRoundingToBf16 = 4;
-  if (isa<arith::ConstantOp, lw::ReadOp, lw::WriteOp, lw::YieldOp>(op)) return 0;
-  auto fast = dyn_cast<arith::ArithFastMathInterface>(op);
-  if (fast && fast.getFastMathFlagsAttr() &&
-      bitEnumContainsAll(fast.getFastMathFlagsAttr().getValue(), arith::FastMathFlags::afn))
-    return kHardwareFunction;
-  if (op->getNumResults() > 0 && op->getResult(0).getType().isBF16()) return kRoundingToBf16;
-  const bool isLong = isa<arith::DivFOp, lw::LookupOp>(op) ||
-                      (isa<mlir::math::MathDialect>(op->getDialect()) &&
-                       !isa<mlir::math::AbsFOp, mlir::math::FmaOp, mlir::math::FPowIOp>(op));
-  const bool isWide =
-      op->getNumResults() > 0 && op->getResult(0).getType().getIntOrFloatBitWidth() > 32;
-  return (isLong ? kFunction : 1) * (isWide ? 2 : 1);
-}
 
 Effort effortOf(lw::RowsOp op, bool sliced) {
   const Places places(op.getBody().front(), sliced);

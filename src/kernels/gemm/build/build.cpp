@@ -12,6 +12,7 @@
 
 #include "index/memory_order.h"
 #include "kernels/fusion.h"
+#include "kernels/gemm/build/end_to_end.h"
 #include "kernels/gemm/build/main_loop.h"
 #include "kernels/gemm/build/split_sum.h"
 #include "kernels/gemm/contraction.h"
@@ -38,15 +39,20 @@ class ProductBuilder {
   void build() {
     work_ = findWork(tiles_, facts_, schedule_);
     if (!problem_.multiplies()) {
-      finish({}, elementwiseLayout(), 0);
+      finish({}, elementwiseLayout(), 0, 0);
       return;
     }
     layouts_ = layoutsOf(facts_, schedule_, plan_);
+    const Tiles products = pickProduct(tiles_, op_, work_.origin);
     std::vector<Tiles> bands =
         cutIntoBands(multiply(tiles_, op_, facts_, schedule_, plan_, layouts_, work_));
     if (schedule_.splitK > 1) bands = sumSlices(tiles_, facts_, schedule_, plan_, work_, bands);
-    for (const auto [number, band] : llvm::enumerate(bands))
-      finish(band, lw::layoutOf(band[0]), static_cast<int>(number) * plan_.bandRows);
+    for (const auto [product, isOwn] : llvm::enumerate(products)) {
+      const mlir::OpBuilder::InsertionGuard guard(tiles_);
+      if (products.size() > 1) tiles_.continueIf(isOwn);
+      for (const auto [number, band] : llvm::enumerate(bands))
+        finish(band, lw::layoutOf(band[0]), static_cast<int>(number) * plan_.bandRows, product);
+    }
   }
 
  private:
@@ -72,14 +78,26 @@ class ProductBuilder {
   }
 
   /// Runs the epilogue on the band that starts at row `start` of the tile, and stores its results.
-  void finish(const Tiles& sums, const TileLayout& layout, int start) {
+  void finish(const Tiles& sums, const TileLayout& layout, int start, size_t product) {
     Origin origin = work_.origin;
     origin[rows_] = origin[rows_] + start;
-    const Tiles results = fuse(tiles_, op_.getEpilogue(), {layout, origin, limits_, sums});
-    for (auto [write, transfer, computed] :
-         llvm::zip(op_.getEpilogue().getOps<lw::WriteOp>(), problem_.writes, results)) {
-      Value result = computed;
-      if (schedule_.promoteResult) result = tiles_.convert(result, inMemoryOrder(layout, transfer));
+    mlir::Region& epilogue = op_.getEpilogue();
+    FusedTiles fused(tiles_, {layout, origin, limits_});
+    for (const auto [argument, sum] : llvm::zip(epilogue.getArguments(), sums))
+      fused.define(argument, sum);
+    llvm::SmallVector<std::pair<lw::WriteOp, const Transfer*>> writes;
+    Tiles values;
+    for (auto [write, transfer] : llvm::zip(epilogue.getOps<lw::WriteOp>(), problem_.writes)) {
+      if (partOf(write) != product) continue;
+      writes.emplace_back(write, &transfer);
+      values.push_back(write.getValue());
+    }
+    Tiles results = fused.of(values);
+    for (const lw::BadIndexOp op : epilogue.getOps<lw::BadIndexOp>()) fused.alert(op);
+    for (auto [each, result] : llvm::zip(writes, results)) {
+      auto [write, transfer] = each;
+      if (schedule_.promoteResult)
+        result = tiles_.convert(result, inMemoryOrder(layout, *transfer));
       tiles_.store(result, {write.getBuffer(), write.getAccess(), origin, limits_});
     }
   }

@@ -38,7 +38,8 @@ class DataTiler {
     const bool seeksMatch = problem.multiplies() && options_.packedLike && !matched_;
     if (seeksMatch) LW_TRY(packLike(kernel, *options_.packedLike));
     const bool isPacked = seeksMatch && matched_;
-    if (problem.multiplies() && !isPacked) {
+    // Weights are packed for a product that has a launch to itself.
+    if (kernel.contraction().getEpilogue().getNumArguments() == 1 && !isPacked) {
       if (options_.dataTiling == DataTiling::All) unpacker = LW_TRY(packAll(kernel));
       if (options_.dataTiling == DataTiling::Rhs) LW_TRY(packRhs(kernel));
       if (options_.dataTiling == DataTiling::Auto) LW_TRY(packWhereItPays(kernel));
@@ -164,9 +165,8 @@ class DataTiler {
         choice.schedule.tile[weights.rows] = count * rows;
         const TileLayout tile = tileOf(choice, weights.rows, weights.dense.run());
         for (const auto& [problem, constraints] : variants) {
-          if (problem.multiplies() &&
-              rememberedSchedule(tuningKey(withPacked(problem, weights, tile),
-                                           fixing(constraints, choice.schedule), *target_.chip)))
+          if (problem.multiplies() && tunedKey(withPacked(problem, weights, tile),
+                                               fixing(constraints, choice.schedule), *target_.chip))
             return choice;
         }
       }

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "frontend/launches/formed_kernel.h"
+
+// The ways in which two kernels become one. Each gives nothing if it does not fit, and leaves its
+// arguments as they are. `isNeeded` says whether any other kernel, or the caller, reads a buffer.
+namespace lanewise::frontend {
+
+using IsNeeded = llvm::function_ref<bool(const KernelArgument&)>;
+
+/// Two products of one lhs whose results have one shape, such as a gate and an up projection. Each
+/// workgroup has both sums of its tile, so the second's epilogue may use the first's results.
+std::optional<FormedKernel> joinSideBySide(const FormedKernel& first, const FormedKernel& second,
+                                           IsNeeded isNeeded);
+
+/// Two products of one lhs that do not depend on one another, such as Q and K. They may differ in
+/// width. Their columns lie end to end, and each workgroup has a tile of one of them.
+std::optional<FormedKernel> joinEndToEnd(const FormedKernel& first, const FormedKernel& second);
+
+/// A product, and an elementwise kernel that combines a few runs of its columns, such as the halves
+/// of a merged gate and up projection. Each run becomes a part of the rhs.
+std::optional<FormedKernel> joinColumns(const FormedKernel& product, const FormedKernel& consumer,
+                                        IsNeeded isNeeded);
+
+}  // namespace lanewise::frontend

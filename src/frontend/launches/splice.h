@@ -1,0 +1,42 @@
+#pragma once
+
+#include "frontend/launches/formed_kernel.h"
+
+// Steps for making one kernel out of two.
+namespace lanewise::frontend {
+
+/// A copy of `host` with the arguments of both. The guest's contraction follows the host's in its
+/// function, until its ops have been moved and `finish` is called.
+class Splice {
+ public:
+  Splice(const FormedKernel& host, const FormedKernel& guest);
+  Splice(const Splice&) = delete;
+  Splice& operator=(const Splice&) = delete;
+  ~Splice();
+
+  [[nodiscard]] lw::ContractionOp host() const { return kernel_.contraction(); }
+  [[nodiscard]] lw::ContractionOp guest() const { return guest_; }
+  [[nodiscard]] const FormedKernel& kernel() const { return kernel_; }
+
+  /// Removes the guest, and whatever is unused or repeated.
+  FormedKernel finish() &&;
+
+ private:
+  FormedKernel kernel_;
+  lw::ContractionOp guest_;
+};
+
+/// Moves the ops of `from` to the end of `to`, which then yields the values and takes the arguments
+/// of both.
+void append(mlir::Region& to, mlir::Region& from);
+
+/// Puts `step * n + first` in the place of n in a region's indices. False if one of them would then
+/// be no index form, or if the region looks something up.
+bool takeColumns(mlir::Region& region, int64_t first, int64_t step);
+
+bool writes(const FormedKernel& kernel, const KernelArgument& buffer);
+bool touches(const FormedKernel& kernel, const KernelArgument& buffer);
+/// Whether `later` touches something that `earlier` writes.
+bool dependsOn(const FormedKernel& later, const FormedKernel& earlier);
+
+}  // namespace lanewise::frontend
