@@ -18,12 +18,12 @@
 
 namespace lanewise::gemm {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Terms, missBytesPerCycle, coldLatency, queueing, chipletReadCost,
-                                   chipletWriteCost, cacheReach, sharedLineLoss, largeFaceEnergy,
-                                   unitEnergy, voltagePower, pipesOverlap, vectorOverlap,
-                                   latencyOverlap, endsOverlap, slotsPerAccess, barrierCycles,
-                                   exposedLds, lateRefill, transposingCost, startCycles,
-                                   slotsPerResult, meetingCycles)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Terms, missBytesPerCycle, coldLatency, queueing, l2Queueing,
+                                   chipletReadCost, chipletWriteCost, cacheReach, sharedLineLoss,
+                                   largeFaceEnergy, unitEnergy, voltagePower, pipesOverlap,
+                                   vectorOverlap, supplyOverlap, endsOverlap, slotsPerAccess,
+                                   barrierCycles, bunchedLoads, lateRefill, startCycles,
+                                   slotsPerResult, placeHeld)
 
 namespace {
 

@@ -31,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.estimate", description=__doc__)
     add = parser.add_argument
     add("--rounds", type=int, default=2, metavar="N", help="of the fit; 0 only reports")
-    add("--shapes", type=int, default=168, metavar="N", help="to fit on")
+    add("--shapes", type=int, default=224, metavar="N", help="to fit on")
     add("--unseen", type=int, default=56, metavar="N", help="shapes to report on")
     add("--write", action="store_true", help="put the report in the docs; needs --rounds 0")
     add("--jobs", type=int, default=os.cpu_count(), metavar="N")

@@ -11,7 +11,7 @@ from bench.service import Service
 from bench.tools import write_json
 
 CANDIDATES = 24  # As many as `lanewise tune` tries.
-OUTSIDERS, SPREAD = 20, 0.9
+OUTSIDERS, SPREAD = 8, 0.9
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,8 @@ using mlir::func::FuncOp;
 
 /// A little more than an L1 can fetch from the L2, so that copies at this pace keep it busy.
 constexpr double kFillBytesPerCycle = 40;
+/// In cycles, on a busy chip. An L1 can have no more on its way for so long than it holds.
+constexpr double kLoadLatency = 800;
 
 /// A module with one function for each distinct `lw.map` body.
 Result<std::unique_ptr<llvm::Module>> lowerPrograms(FuncOp kernel, llvm::LLVMContext& context,
@@ -90,15 +92,18 @@ Pace paceOf(FuncOp kernel, const Emitter& emitter) {
   const int waves = emitter.config.waves;
   const int units = architecture.computeUnitsPerUnit;
   const double lanes = double(waves) * architecture.waveSize / units;  // That share an L1 and LDS.
-  Pace pace{.ldsPerByte = lanes / (4 * architecture.ldsReads.bytes16.banks),
-            .fillPerByte = lanes / kFillBytesPerCycle,
-            .load = lanes / 4,
-            .lineBytes = architecture.cacheLineBytes};
+  Pace pace{
+      .ldsPerByte = lanes / (4 * architecture.ldsReads.bytes16.banks),
+      .fillPerByte = lanes / std::min(kFillBytesPerCycle, architecture.cacheBytes / kLoadLatency),
+      .load = lanes / 4,
+      .lineBytes = architecture.cacheLineBytes};
   if (architecture.copiesInLaneOrder)
     pace.copy = pace.fillPerByte * architecture.narrowestAsyncCopy;
   // With one wave on a SIMD, nothing covers for a read that finds the queue of LDS full.
   if (emitter.config.sumsApart) pace.readSpacing = 1.5;
-  if (!architecture.matrixOccupiesVectorUnit) pace.freeSlots = 2;
+  // A second wave would fill the gaps by itself, and has fewer registers to spare.
+  if (!architecture.matrixOccupiesVectorUnit && waves <= architecture.simdsPerUnit)
+    pace.freeSlots = 2;
   kernel.walk([&](lw::MmaOp product) {
     const Instruction& instruction = instructionsOf(architecture)[product.getRow()];
     pace.matrix = instruction.cycles * std::max(1, waves / architecture.simdsPerUnit);

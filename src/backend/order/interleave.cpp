@@ -284,6 +284,7 @@ class Interleaver {
   void timeLds() {
     const std::vector<Stretch> all = stretches();
     double next = end_ - kJustAfter;
+    double loadGap = end_;
     double lastCopy = next;  // A stretch's copies must have started by then.
     for (const Stretch& stretch : llvm::reverse(all)) {
       for (Op* op : stretch.barrier) times_[op] = next;
@@ -304,11 +305,15 @@ class Interleaver {
       }
       start = std::min({start, limit - writing, lastCopy - copying});
       if (&stretch == &all.front()) start = std::min(start, 0.0);
+      // The loads that follow have the rest of a long trip, and need not bunch as the writes do.
+      if (refills && !stretch.writes.empty() && end_ > kLongTrip)
+        loadGap = std::min(loadGap, (end_ - start) / static_cast<double>(stretch.writes.size()));
       spread(stretch.writes, start, limit, limit - start);
       spread(stretch.copies, start, lastCopy, pace_.copy);
       lastCopy = (stretch.copies.empty() ? limit : start) - kJustAfter;
       next = start - kJustAfter;
     }
+    if (loadGap < end_) pace_.load = std::max(pace_.load, loadGap);
   }
 
   /// Whether it is arithmetic that waits for no access, as that of addresses and counts.
@@ -363,6 +368,8 @@ class Interleaver {
   }
 
   static constexpr double kJustAfter = 0.001;
+  /// In cycles: twice the latency of a load under a queue.
+  static constexpr double kLongTrip = 2000;
   /// Copies hold no registers, which leaves room for a little more than a slice of fragments.
   static constexpr double kSlicesWhileCopying = 1.2;
   /// By so many matrix instructions at most, an address is worked out before it is needed.

@@ -1,6 +1,6 @@
 // A workgroup starts, loops and ends. Each part takes as long as the slowest of the resources that
-// it needs, and a little longer where several come close. Cycles are of the boost clock, and the
-// time is stretched afterwards if the chip would draw too much power.
+// it needs, and a little longer where several come close. If the chip would draw too much power
+// at its boost clock, that is worked out again at a lower one, beside which memory is quicker.
 #include "kernels/gemm/scheduling/cost.h"
 
 #include <algorithm>
@@ -8,6 +8,7 @@
 
 #include "kernels/gemm/scheduling/grid.h"
 #include "kernels/gemm/scheduling/step_cost.h"
+#include "kernels/gemm/scheduling/streaming.h"
 #include "kernels/gemm/scheduling/terms.h"
 #include "kernels/gemm/scheduling/work_map.h"
 #include "support/arithmetic.h"
@@ -18,6 +19,12 @@ namespace {
 constexpr int kSectorBytes = 64;
 /// What a store takes of the L2 over a load, as measured on chiplets and on single dies.
 constexpr double kChipletStoreCost = 2.19, kStoreCost = 1.12;
+/// On the L2's time for rows whose stride puts them all in a few of its channels.
+constexpr double kCrowdedCost = 1.08;
+/// The loads that an L1 holds before it starts on them.
+constexpr double kQueuedLoads = 12;
+/// For each further op of an epilogue, with the wait for its operand.
+constexpr double kSlotsPerOp = 2;
 /// Counting and branching, in a step of a loop that is drained and of one that is not.
 constexpr int kDrainedStepSlots = 6, kStepSlots = 13;
 
@@ -32,23 +39,22 @@ struct Phases {
   double start, loop, end;
 };
 
+/// Some rounds, one after another.
+struct Span {
+  double cycles, toFirstStore;
+};
+
 /// Bytes a cycle, for the whole chip.
 struct Rates {
   double l2, l2Stores, lastLevel, memory, writeBack;
 
-  Rates(const Chip& chip, const Terms& terms)
+  Rates(const Chip& chip, const Terms& terms, double hertz)
       : l2(chip.l2BytesPerSecond / chip.peakHertz),
         l2Stores(l2 / (chip.dies > 1 ? kChipletStoreCost : kStoreCost)),
-        lastLevel(chip.lastLevelBytesPerSecond / chip.peakHertz),
-        memory(chip.memoryBytesPerSecond / chip.peakHertz),
+        lastLevel(chip.lastLevelBytesPerSecond / hertz),
+        memory(chip.memoryBytesPerSecond / hertz),
         writeBack(lastLevel / (chip.dies > 1 ? terms.chipletWriteCost : 1)) {}
 };
-
-/// Of an operand's largest buffer, if each of its points is read once.
-double streamedBytes(const Facts& facts, Axis rows) {
-  const PerAxis<int64_t>& extents = facts.problem.expected;
-  return double(extents.batch) * extents[rows] * extents.k * facts.operands[rows].mainBytesPerPoint;
-}
 
 class Estimator {
  public:
@@ -60,40 +66,64 @@ class Estimator {
         architecture_(facts.architecture),
         chip_(facts.chip),
         extents_(facts.problem.expected),
-        rates_(chip_, terms),
+        rates_(chip_, terms, chip_.peakHertz),
         grid_(facts, schedule, plan),
         step_(stepCostOf(facts, schedule, plan, grid_.resident, terms)),
         steps_(ceilDiv(grid_.tiles.k, schedule.splitK)),
         reads_(grid_.reads()),
-        l2Latency_(chip_.l2LatencySeconds * chip_.peakHertz),
-        latency_(chip_.memoryLatencySeconds * chip_.peakHertz * terms.coldLatency) {
+        l2Latency_(chip_.l2LatencySeconds * chip_.peakHertz) {
     for (const Axis rows : kRowAxes) {
       const double bytes = step_.bytes[rows];
       const double height = std::min<double>(schedule.tile[rows], extents_[rows]);
       stepBytes_ += bytes;
-      averageStepBytes_ += bytes * extents_[rows] / (grid_.tiles[rows] * height);
+      const double average = bytes * extents_[rows] / (grid_.tiles[rows] * height);
+      averageStepBytes_ += average;
+      l2StepBytes_ += average * (facts.operands[rows].cacheSets == 1 ? kCrowdedCost : 1);
     }
-    chargeAllocation();
+    reads_.fromMemory =
+        costOfMemoryReads(facts, schedule, step_, allSteps(), reads_.fromMemory, terms);
   }
 
   /// With `tail`, the tiles that `map` cuts are summed as that estimator's schedule sums them.
-  [[nodiscard]] Estimate run(const Estimator* tail = nullptr,
-                             const WorkMap<int64_t>& map = {}) const {
+  [[nodiscard]] Estimate run(Estimator* tail = nullptr, const WorkMap<int64_t>& map = {}) {
+    const auto cyclesAt = [&](double hertz) {
+      setClock(hertz);
+      if (!tail) return boundedByChip(allRounds(grid_.workgroups, true));
+      tail->setClock(hertz);
+      Span rounds = allRounds(map.whole, false);
+      rounds.cycles += tail->allRounds(map.cut * map.slices, true).cycles;
+      return boundedByChip(rounds);
+    };
+    double cycles = cyclesAt(chip_.peakHertz);
+    Estimate result = eachAlone();
+    if (tail) result.workgroups = map.workgroups();
+
+    double hertz = clockFor(cycles);
+    if (hertz < chip_.peakHertz) {
+      // The fewer cycles at a lower clock allow a lower one still, but memory takes its own time.
+      const double first = hertz;
+      cycles = cyclesAt(first);
+      hertz = std::lerp(clockFor(cycles), first, std::pow(outerCycles() / cycles, 2));
+    }
+    result.seconds = chip_.launchSeconds + cycles / hertz;
+    return result;
+  }
+
+ private:
+  void setClock(double hertz) {
+    rates_ = Rates(chip_, terms_, hertz);
+    latency_ = l2Latency_ +
+               (chip_.memoryLatencySeconds - chip_.l2LatencySeconds) * hertz * terms_.coldLatency;
+  }
+
+  /// At the boost clock.
+  [[nodiscard]] Estimate eachAlone() const {
     const double hertz = chip_.peakHertz;
     const double perStep = grid_.perUnit * steps_ / hertz;
-    const double points = double(extents_.batch) * extents_.m * extents_.n;
-    const double partials = schedule_.splitK > 1 ? points * schedule_.partialTiles() *
-                                                       bitsOf(facts_.problem.accumulator) / 8
-                                                 : 0;
-    const double written = points * facts_.result.bytesPerPoint + partials;
-    const double l2 = averageStepBytes_ * allSteps() / rates_.l2 + written / rates_.l2Stores;
-    const double outer =
-        std::max({reads_.fromMemory / rates_.memory + written * hertz / chip_.memoryBytesPerSecond,
-                  (reads_.pastL2 + partials) / rates_.lastLevel, written / rates_.writeBack});
     Estimate result{.matrixSeconds = matrixCycles(grid_.resident) / grid_.resident * perStep,
                     .ldsSeconds = (step_.ldsReadCycles + step_.ldsWriteCycles) * perStep,
-                    .cacheSeconds = std::max(step_.cacheCycles * perStep, l2 / hertz),
-                    .memorySeconds = outer / hertz,
+                    .cacheSeconds = std::max(step_.cacheCycles * perStep, l2Cycles() / hertz),
+                    .memorySeconds = outerCycles() / hertz,
                     .latencySeconds =
                         (steps_ / depth() + 1) * latency_ / hertz * grid_.perUnit / grid_.resident,
                     .workgroups = grid_.workgroups,
@@ -102,29 +132,36 @@ class Estimator {
       result.usefulShare *=
           double(extents_[axis]) / double(grid_.tiles[axis] * schedule_.tile[axis]);
     }
-    double rounds = allRounds(tail ? map.whole : grid_.workgroups, !tail);
-    if (tail) {
-      rounds += tail->allRounds(map.cut * map.slices, true);
-      result.workgroups = map.workgroups();
-    }
-    const double cycles = blend(rounds, std::max(l2, outer) + latency_, 2 * terms_.pipesOverlap);
-    result.seconds = chip_.launchSeconds + throttled(cycles) / hertz;
     return result;
   }
 
- private:
-  /// A line from memory costs more if the last level keeps it. One that no cache keeps comes from
-  /// memory again each time that the L1 has lost it.
-  void chargeAllocation() {
-    if (!architecture_.favoursNonTemporalLoads) return;
-    double once = 0, again = 0;
-    for (const Axis rows : kRowAxes) {
-      if (!schedule_.isNonTemporal(rows)) continue;
-      once += streamedBytes(facts_, rows);
-      again += step_.repeatedBytes[rows] * allSteps();
-    }
-    const double kept = std::max(0.0, reads_.fromMemory - once);
-    reads_.fromMemory += kept * (terms_.chipletReadCost - 1) + again;
+  [[nodiscard]] double points() const { return double(extents_.batch) * extents_.m * extents_.n; }
+  [[nodiscard]] double partialBytes() const {
+    if (schedule_.splitK == 1) return 0;
+    return points() * schedule_.partialTiles() * bitsOf(facts_.problem.accumulator) / 8;
+  }
+  [[nodiscard]] double writtenBytes() const {
+    return points() * facts_.result.bytesPerPoint + partialBytes();
+  }
+  /// For the whole launch's traffic to pass the L2s, and the levels beyond them.
+  [[nodiscard]] double l2Cycles() const {
+    return l2StepBytes_ * allSteps() / rates_.l2 + writtenBytes() / rates_.l2Stores;
+  }
+  [[nodiscard]] double outerCycles() const {
+    return std::max({(reads_.fromMemory + writtenBytes()) / rates_.memory,
+                     (reads_.pastL2 + partialBytes()) / rates_.lastLevel,
+                     writtenBytes() / rates_.writeBack});
+  }
+
+  /// However well a unit's workgroups overlap, the chip must move every byte, and nothing can
+  /// leave the L2s before the first tile is finished.
+  [[nodiscard]] double boundedByChip(const Span& rounds) const {
+    const double later = std::max(0.0, 1 - grid_.resident * chip_.units / grid_.workgroups);
+    const double leaving = rounds.toFirstStore +
+                           std::max(writtenBytes() / rates_.writeBack,
+                                    (writtenBytes() + later * reads_.fromMemory) / rates_.memory);
+    return blend(rounds.cycles, std::max(std::max(l2Cycles(), outerCycles()) + latency_, leaving),
+                 2 * terms_.supplyOverlap);
   }
 
   [[nodiscard]] int count(Path path) const {
@@ -163,7 +200,7 @@ class Estimator {
 
   /// The chip's limit is what it draws at its sustained clock, in a product of large tiles whose
   /// matrix pipes never rest.
-  [[nodiscard]] double throttled(double cycles) const {
+  [[nodiscard]] double clockFor(double cycles) const {
     constexpr double kLargeTileBytes = 128;  // In a cycle of that product's matrix pipes.
     const Instruction& instruction = *plan_.instruction;
     const double matrix = step_.products * instruction.cycles * schedule_.waveCount() /
@@ -178,51 +215,54 @@ class Estimator {
     const double draw = energy / (cycles + chip_.launchSeconds * chip_.peakHertz);
     const double slowdown =
         std::pow(draw, 1 / (1 + terms_.voltagePower)) * chip_.peakHertz / chip_.sustainedHertz;
-    return cycles * std::max(1.0, slowdown);
+    return chip_.peakHertz / std::max(1.0, slowdown);
   }
 
-  /// For the L2s and the levels beyond to deliver one step to each workgroup of a round.
-  [[nodiscard]] double chipCycles(const Round& round) const {
-    const double share = round.crowd / (grid_.workgroups * steps_);
-    return round.resident * std::max({averageStepBytes_ * round.crowd / rates_.l2,
-                                      reads_.pastL2 * share / rates_.lastLevel,
-                                      reads_.fromMemory * share / rates_.memory});
+  /// For the L2s, and for the levels beyond, to deliver one step to each workgroup of a round.
+  [[nodiscard]] std::pair<double, double> chipCycles(const Round& round) const {
+    const double all = round.resident * round.crowd;
+    return {all * l2StepBytes_ / rates_.l2,
+            all / (grid_.workgroups * steps_) *
+                std::max(reads_.pastL2 / rates_.lastLevel, reads_.fromMemory / rates_.memory)};
   }
 
-  /// The cycles of a step that waits for `waits` latencies in turn. They grow with the share of
-  /// that very step for which the chip is busy.
-  [[nodiscard]] double waitingCycles(double latency, double waits, double chip) const {
-    const double bare = latency * waits;
-    return (bare + std::sqrt(bare * (bare + 4 * terms_.queueing * chip))) / 2;
+  /// The cycles of a step that waits `waits` times in turn, for a load and then `idle` cycles more.
+  /// Each level's part of the latency grows with the share of that very step for which it is busy.
+  [[nodiscard]] double waitingCycles(const Round& round, double latency, double waits,
+                                     double idle = 0) const {
+    const auto [l2, outer] = chipCycles(round);
+    const double bare = (latency + idle) * waits;
+    const double queued = waits * (terms_.l2Queueing * l2Latency_ * l2 +
+                                   terms_.queueing * (latency - l2Latency_) * outer);
+    return (bare + std::sqrt(bare * bare + 4 * queued)) / 2;
   }
 
   /// For one step to reach each workgroup of a round, however early it is asked for.
   [[nodiscard]] double supplyCycles(const Round& round) const {
-    const double chip = chipCycles(round);
+    const auto [l2, outer] = chipCycles(round);
     // A line has its place in the L1 from when it is asked for.
     const double places =
         round.resident * stepBytes_ / architecture_.computeUnitsPerUnit / architecture_.cacheBytes;
+    const double repeated = step_.repeatedBytes.m + step_.repeatedBytes.n;
     const double latency =
-        std::lerp(round.latency, l2Latency_,
-                  (step_.repeatedBytes.m + step_.repeatedBytes.n) / std::max(stepBytes_, 1.0));
-    return blend(std::max(chip, round.resident * step_.cacheCycles),
-                 waitingCycles(latency, places, chip), terms_.pipesOverlap);
+        std::lerp(round.latency, l2Latency_, std::min(repeated / std::max(stepBytes_, 1.0), 1.0));
+    return blend(std::max({l2, outer, round.resident * step_.cacheCycles}),
+                 waitingCycles(round, latency, places * terms_.placeHeld), terms_.supplyOverlap);
+  }
+
+  /// With fragments read ahead, a slice of products goes on while the only buffer is refilled.
+  [[nodiscard]] double coveredCycles() const {
+    return schedule_.prefetchFragments && plan_.slices > 1 ? matrixCycles(1) / plan_.slices : 0;
   }
 
   /// For which a workgroup stands still in each step, at barriers and for its first fragments.
   [[nodiscard]] double waitCycles() const {
     if (step_.ldsReadCycles == 0) return 0;
     const double barrier = terms_.barrierCycles;
-    // With fragments read ahead, a slice of products goes on while the only buffer is refilled.
-    const double slice =
-        schedule_.prefetchFragments && plan_.slices > 1 ? matrixCycles(1) / plan_.slices : 0;
     const double writing =
-        schedule_.ldsBuffers == 1
-            ? std::max(0.0, 2 * barrier + terms_.exposedLds * step_.ldsWriteCycles - slice)
-            : 0;
-    const double fill = barrier + terms_.exposedLds * step_.ldsReadCycles / plan_.slices;
+        schedule_.ldsBuffers == 1 ? std::max(0.0, 2 * barrier - coveredCycles()) : 0;
     const double cover = schedule_.prefetchFragments ? matrixCycles(1) / plan_.slices : 0;
-    return barrier / 2 + writing + std::max(0.0, fill - cover);
+    return barrier / 2 + writing + std::max(0.0, barrier - cover);
   }
 
   /// For a round's workgroups to take one step, if their loads were always there.
@@ -244,15 +284,22 @@ class Estimator {
     const double lds = resident * (step_.ldsReadCycles + step_.ldsWriteCycles);
     const double pipes = blend(std::max(waves * vector, issue), lds, terms_.pipesOverlap);
     // Two workgroups may well wait at the same time, but more seldom do.
-    return pipes + waitCycles() / std::max(1.0, resident - 1);
+    return pipes + waitCycles() / std::max(1.0, resident / 2);
   }
 
   [[nodiscard]] double stepCycles(const Round& round, double compute, double supply) const {
     if (schedule_.stages == 1) return compute + round.latency + supply / round.resident;
     // Registers are refilled only once they are free, so part of each trip has no loads under way.
     const double idle = terms_.lateRefill * compute / round.resident * step_.burstShare;
-    const double flight = waitingCycles(round.latency + idle, 1 / slack(), chipCycles(round));
-    return blend(blend(compute, supply, terms_.pipesOverlap), flight, terms_.latencyOverlap);
+    const double flight = waitingCycles(round, round.latency, 1 / slack(), idle);
+    // With one buffer, a step's loads start only once it is being refilled. Only a slice of
+    // products goes on meanwhile, and only so many loads can wait in the L1's queue.
+    if (schedule_.ldsBuffers == 1 && count(Path::Lds) > 0 && round.resident == 1) {
+      const double queued =
+          kQueuedLoads * architecture_.computeUnitsPerUnit / (step_.loads * schedule_.waveCount());
+      compute += std::max(0.0, terms_.bunchedLoads * supply * (1 - queued) - coveredCycles());
+    }
+    return blend(blend(compute, supply, terms_.supplyOverlap), flight, terms_.supplyOverlap);
   }
 
   /// To work out and store a tile, sending `waste` bytes for each one of it.
@@ -292,8 +339,10 @@ class Estimator {
   [[nodiscard]] double epilogueCycles(const Round& round) const {
     const ScalarProgram& epilogue = facts_.problem.epilogue;
     const double bytes = facts_.result.bytesPerPoint;
-    const double slots =
-        terms_.slotsPerResult * (1 + epilogue.arithmetic) + (plan_.sumsApart ? 1 : 0);
+    // The fit sees no epilogue but a conversion. A sum in an AGPR must be moved first.
+    const int fitted = std::min(epilogue.arithmetic, 1);
+    const double slots = terms_.slotsPerResult * (1 + fitted) +
+                         kSlotsPerOp * (epilogue.arithmetic - fitted) + (plan_.sumsApart ? 1 : 0);
     return storeCycles(round, bytes, sectorWaste(), slots) +
            (schedule_.promoteResult ? exchangeCycles(round.resident, bytes) : 0) +
            (epilogue.reads.empty() ? 0 : latency_) + l2Latency_;
@@ -315,7 +364,7 @@ class Estimator {
     const double bytes = bitsOf(facts_.problem.accumulator) / 8.0;
     const double stored = storeCycles(round, bytes, 1, 0);
     return (chip_.dies > 1 ? std::max(stored, flushCycles(round, bytes)) : stored) +
-           2 * coherentLatency() + terms_.meetingCycles;
+           2 * coherentLatency() + terms_.barrierCycles;
   }
 
   /// For the last of `count` to arrive to add up all their sums.
@@ -335,7 +384,7 @@ class Estimator {
     }
     if (schedule_.splitK == 1) {
       const double flush = isLast ? flushCycles(round, facts_.result.bytesPerPoint) : 0;
-      return cycles + std::max(epilogueCycles(round), flush);
+      return cycles + blend(epilogueCycles(round), flush, 2);
     }
     const int members = schedule_.splitK / schedule_.splitGroups;
     const double workgroups = round.resident * round.crowd;
@@ -363,7 +412,9 @@ class Estimator {
     const double waiting = supply * architecture_.cacheBytes * architecture_.computeUnitsPerUnit /
                            std::max(stepBytes_ * round.resident, 1.0);
     const double filling = std::max(supply, ahead * supply - waiting);
-    const double start = terms_.startCycles + round.latency + filling + step_.ldsWriteCycles;
+    // The first loads find the chip idle.
+    const double first = std::lerp(l2Latency_, round.latency, 1 / terms_.coldLatency);
+    const double start = terms_.startCycles + first + filling + step_.ldsWriteCycles;
 
     // A loop that is not drained still issues the loads that lie past the end.
     const bool drained = schedule_.drain || steps_ <= depth() + 1;
@@ -375,7 +426,7 @@ class Estimator {
     return {start, total + exchangeArithmetic(round), endCycles(round, isLast)};
   }
 
-  [[nodiscard]] double allRounds(int64_t workgroups, bool endsLaunch) const {
+  [[nodiscard]] Span allRounds(int64_t workgroups, bool endsLaunch) const {
     const double rounds = std::ceil(ceilDiv(workgroups, chip_.units) / grid_.resident);
     const double left = workgroups - (rounds - 1) * grid_.resident * chip_.units;
     const double lastResident = std::ceil(left / chip_.units);
@@ -384,13 +435,15 @@ class Estimator {
                             : latency_;
     const Phases last = phasesOf({lastResident, left / lastResident, warm}, endsLaunch);
     const double cycles = last.start + last.loop + last.end;
-    if (rounds == 1) return cycles;
+    if (rounds == 1) return {cycles, last.start + last.loop};
     // Over many rounds, the workgroups on a unit cover each other's ends.
     const Phases full = phasesOf({grid_.resident, double(chip_.units), warm}, false);
     const double ends = full.start + full.end;
-    const double exposed = 1 / (grid_.resident * grid_.resident);
-    return cycles + (rounds - 1) * std::lerp(blend(full.loop, ends, terms_.endsOverlap),
-                                             full.loop + ends, exposed);
+    const double exposed = 1 / grid_.resident;
+    const double each =
+        std::lerp(blend(full.loop, ends, terms_.endsOverlap), full.loop + ends, exposed);
+    const Phases first = phasesOf({grid_.resident, double(chip_.units), latency_}, false);
+    return {cycles + (rounds - 1) * each, first.start + first.loop};
   }
 
   const Facts& facts_;
@@ -405,9 +458,10 @@ class Estimator {
   StepCost step_;
   double steps_;
   Grid::Reads reads_;
-  double l2Latency_, latency_;
+  double l2Latency_, latency_ = 0;
   /// From L2 in one step: to a workgroup with a whole tile, and on average.
   double stepBytes_ = 0, averageStepBytes_ = 0;
+  double l2StepBytes_ = 0;  ///< As many well-spread bytes as take the L2 as long.
 };
 
 Estimate estimateProduct(const Facts& facts, const Schedule& schedule, const Plan& plan,
@@ -417,7 +471,7 @@ Estimate estimateProduct(const Facts& facts, const Schedule& schedule, const Pla
   const Schedule whole = withSlices(schedule, 1), cut = withSlices(schedule, map.slices);
   if (map.whole == 0 || map.cut == 0)
     return Estimator(facts, map.cut == 0 ? whole : cut, plan, terms).run();
-  const Estimator tail(facts, cut, plan, terms);
+  Estimator tail(facts, cut, plan, terms);
   return Estimator(facts, whole, plan, terms).run(&tail, map);
 }
 
@@ -435,31 +489,6 @@ Estimate estimateElementwise(const Facts& facts) {
 }
 
 }  // namespace
-
-NonTemporal nonTemporalOperands(const Facts& facts, const Schedule& schedule, const Plan& plan,
-                                const Terms& terms) {
-  if (!facts.architecture.favoursNonTemporalLoads) return NonTemporal::Off;
-  const auto isReadOnce = [&](Axis rows) {
-    const TensorOrder& order = facts.operands[rows];
-    const Axis others = otherRows(rows);
-    const double bytes = streamedBytes(facts, rows);
-    if (facts.problem.expected[others] > schedule.tile[others] || !order.main || order.gathered ||
-        bytes < double(facts.chip.l2BytesPerDie))
-      return false;
-    // Windows that overlap, and a batch that shares the operand, read more than there is.
-    const Access& access = order.main->access;
-    if (const std::optional<int64_t> elements = access.elements.constant();
-        (elements && 8 * bytes > 1.01 * double(*elements) * bitsOf(order.main->type) *
-                                     partsAlong(facts.problem, rows)) ||
-        (facts.problem.extents.batch != 1 && !access.offset.uses(Axis::Batch)))
-      return false;
-    const StepCost step =
-        stepCostOf(facts, schedule, plan, Grid(facts, schedule, plan).resident, terms);
-    return step.repeatedBytes[rows] < (terms.chipletReadCost - 1) * step.bytes[rows];
-  };
-  if (isReadOnce(Axis::M)) return isReadOnce(Axis::N) ? NonTemporal::Both : NonTemporal::Lhs;
-  return isReadOnce(Axis::N) ? NonTemporal::Rhs : NonTemporal::Off;
-}
 
 const Terms& fittedTerms() {
   static constexpr Terms kFitted;

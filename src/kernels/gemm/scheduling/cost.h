@@ -15,9 +15,4 @@ Estimate estimate(const Facts& facts, const Schedule& schedule, const Plan& plan
 /// Seconds. It picks the tilings whose pipelines are worth estimating.
 double roughEstimate(const Facts& facts, const Tiling& tiling);
 
-/// The operands that are too large to stay in the caches and of which this schedule reads each line
-/// once, on a chip whose memory delivers more if it is told so.
-NonTemporal nonTemporalOperands(const Facts& facts, const Schedule& schedule, const Plan& plan,
-                                const Terms& terms);
-
 }  // namespace lanewise::gemm

@@ -13,6 +13,7 @@ namespace {
 constexpr int kPartialSumRegisters = 96;
 /// LLVM starts the sums in the general registers, and spills unless a good many are left for them.
 constexpr int kRoomForSums = 72;
+/// The general registers that the last of a split needs besides its sums.
 constexpr int kRoomToAdd = 32;
 /// What one band of the epilogue may take: elements per lane, and LDS beyond the operands'.
 constexpr int kBandElements = 64;

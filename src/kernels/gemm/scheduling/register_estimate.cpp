@@ -112,6 +112,10 @@ int registerMargin(const Facts& facts, const Schedule& schedule, const Plan& pla
                    (schedule.waveCount() * facts.architecture.waveSize);
   if (facts.architecture.registersPerWave <= facts.architecture.generalRegisters)
     total += 2 * std::max(0, step - 32);
+  // Loads in flight cannot be moved to close gaps between them, so very many waste a few.
+  const double loading =
+      loadRegisters(facts, schedule, plan, Axis::M) + loadRegisters(facts, schedule, plan, Axis::N);
+  if (!plan.sumsApart) total += static_cast<int>(std::max(0.0, loading - 176));
   const int steps = std::max(schedule.stages - 1, 1);
   for (const Axis rows : kRowAxes) {
     const OperandPlan& operand = plan.operands[rows];

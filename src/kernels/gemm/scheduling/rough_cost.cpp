@@ -37,7 +37,8 @@ double roughEstimate(const Facts& facts, const Tiling& tiling) {
   const double accumulatorCycles =
       face * bitsOf(instruction.result().type) / 8 / kFillBytesPerCycle;
   double cycles = perUnit * (depth * blend(matrix, std::max(1.5 * cache, lds), 8) + 100);
-  cycles = blend(cycles, memory / facts.chip.memoryBytesPerSecond * facts.chip.sustainedHertz, 8);
+  // Softly, so that where memory sets the pace, those that ask least of the rest still come first.
+  cycles = blend(cycles, memory / facts.chip.memoryBytesPerSecond * facts.chip.sustainedHertz, 2);
   if (tiling.splitK > 1)
     cycles += (double(tiling.splitK) / tiling.splitGroups + tiling.splitGroups + perUnit) *
                   accumulatorCycles +

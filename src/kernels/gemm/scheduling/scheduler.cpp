@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/gemm/scheduling/grid.h"
+#include "kernels/gemm/scheduling/streaming.h"
 #include "kernels/gemm/scheduling/tilings.h"
 #include "support/arithmetic.h"
 #include "target/lds_instructions.h"
@@ -14,8 +15,8 @@ using Values = std::vector<int>;
 using Visitor = std::function<void(const Candidate&)>;
 
 /// How many tilings have their usual pipelines tried, and how many of those then have all.
-constexpr size_t kLonglist = 240;
-constexpr size_t kShortlist = 12;
+constexpr size_t kLonglist = 192;
+constexpr size_t kShortlist = 8;
 constexpr double kWorthDraining = 0.003;
 
 bool isBetter(const Candidate& left, const Candidate& right) {
@@ -205,11 +206,11 @@ class Enumerator {
     const Values stages = count(Path::Async) == 2      ? Values{2}
                           : count(Path::Registers) > 0 ? Values{5, 3, 2}
                                                        : Values{3, 2};
-    const Values buffers = !staged                   ? Values{1}
-                           : count(Path::Async) == 0 ? Values{2, 1}
-                           : facts_.architecture.copiesInLaneOrder && breadth == Breadth::All
-                               ? Values{3, 4, 6, 2}
-                               : Values{3, 4, 2};
+    Values buffers = !staged ? Values{1} : count(Path::Async) > 0 ? Values{3, 4, 2} : Values{2, 1};
+    // A long ring of short steps covers latency best, where copies can be spread over a step.
+    if (staged && count(Path::Async) > 0 && facts_.architecture.copiesInLaneOrder &&
+        breadth == Breadth::All)
+      buffers.push_back(6);
     const Values prefetches = staged ? Values{1, 0} : Values{0};
     const Values promotions =
         schedule.waves.k > 1 || breadth == Breadth::Usual ? Values{0} : Values{0, 1};

@@ -78,10 +78,15 @@ void addLoads(const Facts& facts, const Schedule& schedule, const Plan& plan, Ax
   const double sides = all * laneCycles * kRegisterBytes * traffic.sideReads;
   const double passing = all * laneCycles * std::max<double>(laneBytes, kRegisterBytes);
   step.passingCycles += passing + sides;
+  // Where a load takes only part of each line, one load waits for the lines and the next ones hit.
+  const double hitting =
+      std::max(passes * passing, all * lookups / architecture.computeUnitsPerUnit);
+  const double lines = step.bytes[rows] / architecture.cacheLineBytes;
+  const double touched = all * pieces * traffic.blocksOf(piece, architecture.cacheLineBytes);
+  const double filling =
+      step.bytes[rows] / terms.missBytesPerCycle / architecture.computeUnitsPerUnit;
   step.cacheCycles +=
-      sides +
-      std::max({passes * passing, all * lookups / architecture.computeUnitsPerUnit,
-                step.bytes[rows] / terms.missBytesPerCycle / architecture.computeUnitsPerUnit});
+      sides + std::max(hitting, filling + hitting * std::max(0.0, 1 - lines / touched));
   step.loads += loads * (1 + traffic.sideReads);
   if (direct) {
     const Runs runs = runsOf(facts, schedule, plan, rows);
@@ -107,13 +112,18 @@ void addFetches(const Facts& facts, const Schedule& schedule, const Plan& plan, 
   };
   const double share = resident / (architecture.cacheBytes * architecture.computeUnitsPerUnit);
   double filled = 0;
-  double filledBySlice = 0;
+  double filledInBursts = 0;
   for (const Axis rows : kRowAxes) {
     runs[rows] = runsOf(facts, schedule, plan, rows);
     used[rows] = std::min<double>(schedule.tile[rows], facts.problem.expected[rows]) *
                  schedule.tile.k * facts.operands[rows].bytesPerPoint;
     filled += share * lines(rows, runs[rows].step);
-    filledBySlice += share * lines(rows, runs[rows].burst) / plan.slices;
+    filledInBursts += share * lines(rows, runs[rows].burst);
+  }
+  // The share of that which is fetched between two bursts that want one line.
+  double between = 1.0 / plan.slices;
+  for (const auto& [load, burst, step] : {runs.m, runs.n}) {
+    if (burst < step) between = std::max(between, burst / step);
   }
   const auto lostAfter = [&](double caches) {
     return std::clamp((caches / terms.cacheReach - 1) / (kLostFrom - 1), 0.0, 1.0);
@@ -129,7 +139,7 @@ void addFetches(const Facts& facts, const Schedule& schedule, const Plan& plan, 
     const int others = architecture.computeUnitsPerUnit - 1;
     const double again = std::max(0.0, lines(rows, burst) - lines(rows, step));
     const double split = schedule.waves.k > 1 ? std::min(again, others * lines(rows, step)) : 0;
-    bytes[rows] += std::max(split, lostAfter(filledBySlice) * again);
+    bytes[rows] += std::max(split, lostAfter(between * filledInBursts) * again);
     if (schedule.path(rows) == Path::Registers) {
       const int readers = schedule.waves[otherRows(rows)] - 1;
       bytes[rows] +=
@@ -164,7 +174,7 @@ void addArithmetic(const Facts& facts, const Schedule& schedule, const Plan& pla
 }
 
 void addLds(const Facts& facts, const Schedule& schedule, const Plan& plan, Axis rows,
-            const Terms& terms, StepCost& step) {
+            StepCost& step) {
   const Architecture& architecture = facts.architecture;
   const OperandPlan& operand = plan.operands[rows];
   const bool turned = facts.operands[rows].axis != Axis::K && !operand.transposingRead;
@@ -181,14 +191,12 @@ void addLds(const Facts& facts, const Schedule& schedule, const Plan& plan, Axis
     return architecture.waveSize * std::max(bytes, 4.0) / (4.0 * phases.bytes16.banks);
   };
   const double least = architecture.waveSize / 32.0;
-  const double conflicts = turned && writeBytes < readBytes ? terms.transposingCost : 1;
   // A write sends its address down the same bus as its data.
   // A copy in lane order does neither.
-  const double write =
-      schedule.path(rows) == Path::Async && architecture.copiesInLaneOrder
-          ? passes(writeBytes, architecture.ldsReads)
-          : std::max({2 * least, conflicts * passes(writeBytes, architecture.ldsWrites),
-                      passes(writeBytes + 4, architecture.ldsReads)});
+  const double write = schedule.path(rows) == Path::Async && architecture.copiesInLaneOrder
+                           ? passes(writeBytes, architecture.ldsReads)
+                           : std::max({2 * least, passes(writeBytes, architecture.ldsWrites),
+                                       passes(writeBytes + 4, architecture.ldsReads)});
   const double waves = double(schedule.waveCount()) / architecture.computeUnitsPerUnit;
   step.ldsWriteCycles += waves * writes * write;
   step.ldsReadCycles += waves * reads * std::max(least, passes(readBytes, architecture.ldsReads));
@@ -209,7 +217,7 @@ StepCost stepCostOf(const Facts& facts, const Schedule& schedule, const Plan& pl
   for (const Axis rows : kRowAxes) {
     addLoads(facts, schedule, plan, rows, terms, step);
     addArithmetic(facts, schedule, plan, rows, step);
-    if (schedule.path(rows) != Path::Registers) addLds(facts, schedule, plan, rows, terms, step);
+    if (schedule.path(rows) != Path::Registers) addLds(facts, schedule, plan, rows, step);
   }
   return step;
 }

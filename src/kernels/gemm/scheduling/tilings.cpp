@@ -107,8 +107,10 @@ class Tilings {
     const int most =
         scalar ? kMostScalarSums
                : std::min(architecture.registersPerWave * 5 / 8, architecture.generalRegisters);
+    // RDNA's waves have half the lanes, and a large tile needs twice as many.
+    const int mostWaves = kMostWaves * (scalar ? 1 : architecture.computeUnitsPerUnit);
     const bool forced = constraints_[Field::TileM] || constraints_[Field::TileN];
-    return (waves <= kMostWaves || constraints_[Field::WavesM] || constraints_[Field::WavesN]) &&
+    return (waves <= mostWaves || constraints_[Field::WavesM] || constraints_[Field::WavesN]) &&
            (forced || accumulators <= most);
   }
 
