@@ -72,3 +72,11 @@ def test_the_published_tables_are_those_of_the_kept_results(cli, tmp_path):
         copy = Path(shutil.copy(page, tmp_path))
         documents.rewrite(copy, sections)
         assert copy.read_text() == page.read_text()
+
+
+def test_an_activation_before_a_skinny_product_is_not_computed_in_every_wave(cli):
+    def seconds(*problem):
+        return cli.json("profile", *problem, "-t", "mi300x")["modelled_seconds"]
+
+    plain = seconds("1x4096x4096", "--types", "bf16,bf16,bf16", "--rhs", "nk")
+    assert seconds(ROOT / "bench/workloads/activation_linear_m1.mlir") < 1.5 * plain
