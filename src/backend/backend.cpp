@@ -114,6 +114,8 @@ Pace paceOf(FuncOp kernel, const Emitter& emitter) {
     pace.slice = pace.matrix * std::sqrt(fragments(product.getLhs(), instruction.lhs().layout) *
                                          fragments(product.getRhs(), instruction.rhs().layout) *
                                          fragments(product, instruction.result().layout));
+    // A slice of the lhs may meet several right-hand sides.
+    pace.slice *= static_cast<double>(product.getLhs().getNumUses());
     pace.burst = pace.slice * emitter.config.productsPerBurst;
   });
   return pace;

@@ -1,10 +1,11 @@
 #include "compiler/estimates.h"
 
 #include "compiler/size_ranges.h"
+#include "dialect/rows.h"
 #include "frontend/limits.h"
 #include "kernels/gemm/launch.h"
-#include "kernels/op_length.h"
 #include "kernels/rows/kernel_set.h"
+#include "support/arithmetic.h"
 
 // The products' estimate ranks the schedules of one problem, and leaves out two things about
 // windows that are the same for all of them. Between two forms of a convolution, those decide.
@@ -54,35 +55,15 @@ double overlapOf(const gemm::Problem& problem, std::span<const int64_t> sizes) {
   return inBuffers > 0 ? atPoints / inBuffers : 1;
 }
 
-/// The vector instructions that a region takes for each point of a tile along two axes. What does
-/// not change along one of them is computed once for several of a lane's points, and counts for
-/// nothing.
-double lengthPerPoint(mlir::Region& region, std::array<Axis, 2> axes,
-                      const gemm::Problem& problem) {
-  const auto along = [&](const auto& index) {
-    const auto varies = [&](Axis axis) { return index.uses(axis) || problem.expected[axis] == 1; };
-    return int{varies(axes[0])} + 2 * int{varies(axes[1])};
-  };
-  constexpr int kBoth = 3;
-  llvm::DenseMap<mlir::Value, int> varies;
-  for (const mlir::Value sum : region.getArguments()) varies[sum] = kBoth;
-  double length = 0;
-  for (mlir::Operation& op : region.getOps()) {
-    int own = 0;
-    if (auto access = op.getAttrOfType<lw::AccessAttr>("access")) own = along(access.getValue());
-    if (auto coordinate = dyn_cast<lw::CoordinateOp>(op))
-      own = along(coordinate.getForm().getValue());
-    for (const mlir::Value operand : op.getOperands()) own |= varies.lookup(operand);
-    for (const mlir::Value result : op.getResults()) varies[result] = own;
-    if (own == kBoth) length += lengthOf(&op);
-  }
-  return length;
+double lanesPerSecond(const Target& target) {
+  const Architecture& architecture = *target.architecture;
+  return target.chip->peakHertz * target.chip->units * architecture.simdsPerUnit *
+         architecture.waveSize / architecture.issueCycles;
 }
 
 /// Its bytes or its arithmetic, whichever takes longer.
 double secondsOfElementwise(const gemm::Problem& problem, const Target& target) {
   const Chip& chip = *target.chip;
-  const Architecture& architecture = *target.architecture;
   const auto pointsAlong = [&](auto counts) {
     double points = 1;
     for (const Axis axis : kAxes)
@@ -90,12 +71,14 @@ double secondsOfElementwise(const gemm::Problem& problem, const Target& target) 
     return points;
   };
   double bytes = 0;
-  for (const Transfer& each : llvm::concat<const Transfer>(problem.epilogue.reads, problem.writes))
-    bytes += bytesOf(each.type) * pointsAlong([&](Axis axis) { return each.access.uses(axis); });
-  const double lanesPerCycle = 1.0 * chip.units * architecture.simdsPerUnit *
-                               architecture.waveSize / architecture.issueCycles;
-  const double arithmetic = problem.epilogue.arithmetic * pointsAlong([](Axis) { return true; }) /
-                            lanesPerCycle / chip.peakHertz;
+  for (const Transfer& each :
+       llvm::concat<const Transfer>(problem.epilogue.reads, problem.writes)) {
+    const double points = pointsAlong([&](Axis axis) { return each.access.uses(axis); });
+    bytes += bytesOf(each.type) *
+             std::min<double>(points, each.access.elements.constant().value_or(INT64_MAX));
+  }
+  const double arithmetic =
+      problem.epilogue.arithmetic * pointsAlong([](Axis) { return true; }) / lanesPerSecond(target);
   return chip.launchSeconds + 2 * chip.memoryLatencySeconds +
          blend(bytes / chip.memoryBytesPerSecond, arithmetic, 2);
 }
@@ -113,12 +96,47 @@ bool mustStayAlone(const gemm::Problem& problem, const Target& target) {
          llvm::is_contained({problem.operands[0].type, problem.operands[1].type}, ElementType::U8);
 }
 
+/// The products' estimate lets a prologue run while loads are under way. A long one hardly does,
+/// since a wave that computes issues no loads: in the timing model, about this share of it shows.
+double withPrologueExposed(gemm::Problem problem, const Target& target,
+                           const gemm::Candidate& best) {
+  constexpr double kExposed = 0.75;
+  double instructions = 0;
+  for (gemm::Operand& operand : problem.operands) {
+    const Axis other = otherRows(operand.rows);
+    instructions += 1.0 * std::exchange(operand.arithmetic, 0) * problem.expected.batch *
+                    problem.expected.k *
+                    roundUp(problem.expected[operand.rows], best.schedule.tile[operand.rows]) *
+                    ceilDiv(problem.expected[other], best.schedule.tile[other]);
+  }
+  const gemm::Facts bare(problem, target, best.schedule.vectorBytes);
+  return gemm::estimate(bare, best.schedule, best.plan).seconds +
+         kExposed * instructions / lanesPerSecond(target);
+}
+
+/// For the workgroups of a product to fold the rows of its lhs, before they start on it. Each round
+/// of them loads the rows, and then takes a trip through the lanes and LDS for each fold.
+double secondsOfFolds(mlir::Region& lhs, const gemm::Problem& problem, const Target& target) {
+  constexpr double kCyclesPerFold = 500, kInstructionsPerTerm = 4, kUsualLanes = 256;
+  const Architecture& architecture = *target.architecture;
+  double cycles = 0;
+  for (lw::FoldOp fold : lhs.getOps<lw::FoldOp>()) {
+    // Where no matrix instruction takes f64, the vector unit is many times slower at it.
+    const bool isSlow =
+        fold.getType().isF64() &&
+        llvm::none_of(instructionsOf(architecture), [](const Instruction& row) {
+          return row.lhs().type == ElementType::F64 && row.signature != Signature::Fma;
+        });
+    const double terms = 1.0 * problem.expected.m * problem.expected.k / kUsualLanes;
+    cycles += kCyclesPerFold +
+              terms * kInstructionsPerTerm * architecture.issueCycles * (isSlow ? 32 : 1);
+  }
+  return cycles > 0 ? target.chip->memoryLatencySeconds + cycles / target.chip->peakHertz : 0;
+}
+
 double secondsOfProduct(gemm::Problem problem, const CompileOptions& options) {
-  // All kernels of a convolution must be estimated at the same dynamic sizes.
   const std::vector<int64_t> sizes(kMaxSizes, rows::kExpectedBatch);
-  for (const Axis axis : kAxes)
-    problem.expected[axis] =
-        std::clamp<int64_t>(problem.extents[axis].at(sizes), 1, kMaxAxisExtent);
+  const gemm::Problem asWritten = problem;
   addAddressing(problem, *options.target.architecture);
   // What windows read again comes from L2, which is as if the levels past it were faster.
   Chip chip = *options.target.chip;
@@ -128,7 +146,9 @@ double secondsOfProduct(gemm::Problem problem, const CompileOptions& options) {
   Target target = options.target;
   target.chip = &chip;
   const auto ranked = gemm::rankSchedules(problem, target, options.gemm.constraints, 1);
-  return ranked ? ranked->front().estimate.seconds : INFINITY;
+  if (!ranked) return INFINITY;
+  return std::max(ranked->front().estimate.seconds,
+                  withPrologueExposed(asWritten, target, ranked->front()));
 }
 
 }  // namespace
@@ -139,25 +159,27 @@ double Estimates::secondsOf(const KernelCall& kernel) {
     rows::KernelSet set(kernel, options_.target, {options_.rows, options_.strict});
     return set.schedule() ? set.estimatedSeconds() : INFINITY;
   }
-  return secondsOf(contraction, gemm::problemOf(contraction));
+  // All kernels of a convolution must be estimated at the same dynamic sizes.
+  const std::vector<int64_t> sizes(kMaxSizes, rows::kExpectedBatch);
+  gemm::Problem problem = gemm::problemOf(contraction);
+  for (const Axis axis : kAxes)
+    problem.expected[axis] =
+        std::clamp<int64_t>(problem.extents[axis].at(sizes), 1, kMaxAxisExtent);
+  problem.expected.n *= problem.parts;
+  return secondsOf(contraction, problem);
 }
 
 double Estimates::secondsOf(lw::ContractionOp contraction, gemm::Problem problem) {
   const double parts = std::max(1U, contraction.getEpilogue().getNumArguments());
   problem.epilogue.arithmetic =
-      static_cast<int>(lengthPerPoint(contraction.getEpilogue(), kRowAxes, problem) / parts);
+      static_cast<int>(gemm::lengthPerPoint(contraction.getEpilogue(), kRowAxes, problem) / parts);
   if (!problem.multiplies()) return secondsOfElementwise(problem, options_.target);
-  if (parts > 1 && mustStayAlone(problem, options_.target)) return INFINITY;
-  for (gemm::Operand& operand : problem.operands) {
-    const double length = lengthPerPoint(gemm::prologueOf(contraction, operand.rows),
-                                         {operand.rows, Axis::K}, problem);
-    operand.arithmetic =
-        std::max(std::min(operand.arithmetic, 1),
-                 static_cast<int>(operand.rows == Axis::N ? length / parts : length));
-  }
-  const auto [found, isNew] = products_.try_emplace(problem.text());
+  const double folding = secondsOfFolds(contraction.getLhs(), problem, options_.target);
+  if ((parts > 1 || folding > 0) && mustStayAlone(problem, options_.target)) return INFINITY;
+  const auto [found, isNew] = products_.try_emplace(fmt::format(
+      "{} {} {}", problem.text(), problem.operands[0].arithmetic, problem.operands[1].arithmetic));
   if (isNew) found->second = secondsOfProduct(problem, options_);
-  return found->second;
+  return found->second + folding;
 }
 
 Seconds Estimates::acrossSizes(const KernelCall& kernel, const Bundle& interface) {

@@ -1,4 +1,5 @@
 #include "dialect/dialect.h"
+#include "dialect/rows.h"
 
 #define GET_OP_CLASSES
 #include "dialect/contraction_ops.cpp.inc"
@@ -37,6 +38,10 @@ mlir::LogicalResult ContractionOp::verifyRegions() {
       readsAlong(getEpilogue(), Axis::K)) {
     return emitOpError("uses n in lhs, m in rhs, or k in the epilogue");
   }
+  const auto folds = [](mlir::Region& region) { return !region.getOps<FoldOp>().empty(); };
+  if (folds(getRhs()) || folds(getEpilogue()) ||
+      (folds(getLhs()) && !getExtents().getValue().k.constant()))
+    return emitOpError("may fold only in its lhs, and only along a static k");
   if (getEpilogue().getOps<WriteOp>().empty()) return emitOpError("writes nothing");
   return mlir::success();
 }

@@ -53,7 +53,7 @@ struct KernelConfig {
   int vectorBytes = 16;  ///< The widest global access per lane.
   /// Whether to spread memory instructions between the matrix ones. That needs a pipelined loop.
   bool interleaves = false;
-  /// Loads of one cache line go out together if they refill so many `lw.mma`s' operands at most.
+  /// Loads of one cache line go out together if they refill so many slices of the lhs at most.
   int productsPerBurst = 1;
   /// Whether the sums of products live in the registers that only matrix instructions can use
   /// (AGPRs), which leaves the general ones to everything else.

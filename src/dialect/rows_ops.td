@@ -26,11 +26,13 @@ def RowsOp : Lw_Op<"rows", [RecursiveMemoryEffects]> {
 class Lw_RowOp<string mnemonic, list<Trait> traits = []>
     : Lw_Op<mnemonic, traits # [HasParent<"RowsOp">]>;
 
-def FoldOp : Lw_RowOp<"fold", [Pure, AllTypesMatch<["term", "result"]>]> {
+def FoldOp : Lw_Op<"fold", [Pure, AllTypesMatch<["term", "result"]>,
+                            ParentOneOf<["RowsOp", "ContractionOp"]>]> {
   let summary = "Combines `term` over all of a row's k, in any order";
   let description = [{
     Where several workgroups share a row, each folds its own slice of it. A fold marked `across`
-    then combines one term for each slice.
+    then combines one term for each slice. The lhs of a contraction may have folds too, if its k is
+    static.
   }];
   let arguments = (ins AtomicRMWKindAttr:$combiner, Lw_Wide:$term, UnitAttr:$across);
   let results = (outs Lw_Wide:$result);

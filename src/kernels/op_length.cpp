@@ -10,7 +10,7 @@ namespace lanewise {
 namespace arith = mlir::arith;
 
 double lengthOf(mlir::Operation* op) {
-  constexpr double kHardwareFunction = 5, kFunction = 14, kRoundingToBf16 = 4;
+  constexpr double kHardwareFunction = 5, kFunction = 14, kErf = 22, kRoundingToBf16 = 5;
   if (isa<arith::ConstantOp, lw::ReadOp, lw::WriteOp, lw::YieldOp>(op)) return 0;
   auto fast = dyn_cast<arith::ArithFastMathInterface>(op);
   if (fast && fast.getFastMathFlagsAttr() &&
@@ -21,9 +21,10 @@ double lengthOf(mlir::Operation* op) {
                        !isa<mlir::math::AbsFOp, mlir::math::FmaOp, mlir::math::FPowIOp>(op));
   const bool isWide =
       op->getNumResults() > 0 && op->getResult(0).getType().getIntOrFloatBitWidth() > 32;
+  const double length = isa<mlir::math::ErfOp>(op) ? kErf : isLong ? kFunction : 1;
   if (op->getNumResults() > 0 && op->getResult(0).getType().isBF16())
-    return kRoundingToBf16 + (isLong ? kFunction : 0);
-  return (isLong ? kFunction : 1) * (isWide ? 2 : 1);
+    return length + kRoundingToBf16;
+  return length * (isWide ? 2 : 1);
 }
 
 }  // namespace lanewise

@@ -14,12 +14,35 @@ class FusionDrawing(ExactDrawing):
         super().__init__(rng)
         self.products_left = 0
         lhs_type, self.rhs_type, self.accumulator = self.types()
-        self.rows = [rng.randint(2, 3)] * self.chance(0.25) + [rng.choice([1, 5, 16, 40, 67])]
+        self.rows = [rng.randint(2, 3)] * self.chance(0.25) + [
+            rng.choice([1, 1, 3, 5, 8, 16, 40, 67])
+        ]
         self.k = rng.choice([16, 64, 128, 256, 512, 512, 33, 300])
         self.outer = "ab"[: len(self.rows)]
         self.lhs = self.factor([*self.outer, "k"], [*self.rows, self.k], lhs_type)
+        if lhs_type in ("f16", "bf16", "f32", "f64", "i32") and self.chance(0.5):
+            self.lhs = (self.centred(self.lhs[0]), *self.lhs[1:])
         self.order = rng.choice(["nk", "nk", "kn"])
         self.scales = self.chance(0.3)
+
+    def centred(self, x):
+        """Less each row's greatest element, once or twice over, as a norm takes off its mean."""
+        t, axis = x.element, x.rank - 1
+        most, less = (
+            ("arith.maximumf", "arith.subf") if is_float(t) else ("arith.maxsi", "arith.subi")
+        )
+        for _ in range(self.rng.choice([1, 1, 2])):
+            start = self.f.fill(x.shape[:-1], self.f.sizes(x)[:-1], t, -3)
+            greatest = np.max(x.value, axis, initial=-3)
+            [rows] = self.f.reduce(
+                [x], [axis], [start], [greatest], lambda body, *y: [body(most, t, *y)]
+            )
+            with np.errstate(invalid="ignore"):
+                value = x.value - greatest[..., None]
+            x = self.clamped(
+                self.f.with_rows(x, rows, [axis], value, lambda body, *y: body(less, t, *y)), t
+            )
+        return x
 
     def width(self):
         return self.rng.choice(WIDTHS if self.chance(0.8) else ODD_WIDTHS)
@@ -29,7 +52,9 @@ class FusionDrawing(ExactDrawing):
         shape = [width if loop == "n" else self.k for loop in self.order]
         if self.chance(0.1):
             return self.operand(shape, self.rhs_type, 1)
-        return (self.mapped(shape, self.rhs_type, 0) if self.scales else self.leaf(shape, self.rhs_type))
+        return (
+            self.mapped(shape, self.rhs_type, 0) if self.scales else self.leaf(shape, self.rhs_type)
+        )
 
     def linear(self, width):
         operands = [self.lhs, (self.weights(width), list(self.order), False)]
@@ -45,7 +70,9 @@ class FusionDrawing(ExactDrawing):
         op = "arith.mulf" if is_float(first.element) else "arith.muli"
         with np.errstate(invalid="ignore"):
             value = gate.value * second.value
-        return self.f.map([gate, second], first.element, value, lambda body, *x: body(op, first.element, *x))
+        return self.f.map(
+            [gate, second], first.element, value, lambda body, *x: body(op, first.element, *x)
+        )
 
     def gated(self):
         width = self.width()
@@ -61,7 +88,9 @@ class FusionDrawing(ExactDrawing):
         first, step = (1, runs) if self.chance(0.3) else (width, 1)
         lead = len(self.rows)
         parts = [
-            self.f.extract(product, [0] * lead + [run * first], [*self.rows, width], [1] * lead + [step])
+            self.f.extract(
+                product, [0] * lead + [run * first], [*self.rows, width], [1] * lead + [step]
+            )
             for run in self.rng.sample(range(runs), 2)
         ]
         return [self.combined(*parts), *([product] if self.chance(0.1) else [])]

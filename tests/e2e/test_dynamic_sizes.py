@@ -69,6 +69,11 @@ def test_a_dynamic_depth_gets_as_many_slices_and_groups_as_it_can_use(cli, targe
     multiplies(cli, "?x20x?", 21, 20, k, "-t", target, "--set", settings)
 
 
+def test_a_group_whose_size_is_known_to_be_above_one_always_meets(cli):
+    settings = f"{SMALL_TILES},split_k=4,split_groups=2,split_tail=1"
+    multiplies(cli, "20x20x512", 20, 20, 512, "-t", "sm_80", "--set", settings)
+
+
 def test_a_split_tail_cannot_be_drained(cli):
     settings = "split_k=2,split_tail=1,drain=on"
     assert "split_tail" in cli.refuses("explain", "64x64x4096", "-t", "mi300x", "--set", settings)

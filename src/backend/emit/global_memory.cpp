@@ -262,20 +262,21 @@ Value* arrive(Emitter& emitter, lw::ArriveOp op, Value* count) {
 void emit(Emitter& emitter, lw::ArriveOp op) {
   IrBuilder& builder = emitter.builder;
   Value* count = op.getOnly() ? emitter.scalar(op.getOnly()) : builder.getInt32(op.getCount());
-  if (isa<llvm::Constant>(count)) {
-    Value* isLast = isConstant(count, 1) ? builder.getTrue() : arrive(emitter, op, count);
+  Value* hasCompany = builder.CreateICmpNE(count, builder.getInt32(1));
+  if (isa<llvm::Constant>(hasCompany)) {
+    Value* isLast = isConstant(hasCompany, 1) ? arrive(emitter, op, count) : builder.getTrue();
     emitter.scalar(op) = isLast;
     return;
   }
   llvm::BasicBlock *alone = builder.GetInsertBlock(), *met = nullptr;
   Value* isLast = nullptr;
-  emitIf(builder, builder.CreateICmpNE(count, builder.getInt32(1)), [&] {
+  emitIf(builder, hasCompany, [&] {
     isLast = arrive(emitter, op, count);
     met = builder.GetInsertBlock();
   });
   llvm::PHINode* either = builder.CreatePHI(builder.getInt1Ty(), 2);
   either->addIncoming(builder.getTrue(), alone);
-  if (met) either->addIncoming(isLast, met);
+  either->addIncoming(isLast, met);
   emitter.scalar(op) = either;
 }
 

@@ -110,9 +110,11 @@ class ProgramBuilder {
   }
 
   /// A copy for a convolution is a kernel of rows with nothing to fold, as a lane that has a block
-  /// of them can both load and store whole vectors.
+  /// of them can both load and store whole vectors. Such a kernel has one axis for all the
+  /// elements, so their number must be known to fit.
   [[nodiscard]] bool isCopyInRows(Value value) const {
-    return plan_.arrangement().copies.contains(value) && separationOf(value).failures == 0;
+    return plan_.arrangement().copies.contains(value) && separationOf(value).failures == 0 &&
+           productOf(shapes_.of(value)).constant().value_or(INT64_MAX) <= kMaxAxisExtent;
   }
 
   /// Whether the value's rows are a half, a third or a quarter of those of the product before it. A

@@ -2,6 +2,7 @@
 
 #include <mlir/IR/IRMapping.h>
 
+#include "dialect/rows.h"
 #include "frontend/launches/splice.h"
 #include "kernels/gemm/contraction.h"
 
@@ -11,6 +12,8 @@ namespace {
 using namespace mlir;
 
 constexpr size_t kMostParts = 4, kMostEndToEnd = 8;
+/// Every workgroup holds all the points of the rows that it folds in its registers.
+constexpr int64_t kMostFoldedRows = 8, kMostFoldedPoints = 16384;
 /// No access covers more elements, so offsets that differ by a multiple of it are aligned alike.
 constexpr int64_t kLongestVector = 16;
 
@@ -85,10 +88,9 @@ bool differInLength(const Access& one, const Access& other) {
          (one.elements == other.elements || llvm::all_of(one.offset.terms(), isWhole));
 }
 
-/// Gives the guest what the host stores at the same point. False if it reads any other.
-bool forwardResults(const Splice& splice, IsNeeded isNeeded) {
-  for (lw::WriteOp write :
-       llvm::make_early_inc_range(splice.host().getEpilogue().getOps<lw::WriteOp>())) {
+/// Gives a block's reads what it writes at the same point. False if anything reads another.
+bool forwardResults(const Splice& splice, Block& block, IsNeeded isNeeded) {
+  for (lw::WriteOp write : llvm::to_vector(block.getOps<lw::WriteOp>())) {
     for (Operation* user : llvm::to_vector(write.getBuffer().getUsers())) {
       if (user == write) continue;
       auto read = dyn_cast<lw::ReadOp>(user);
@@ -141,7 +143,8 @@ std::optional<FormedKernel> joinSideBySide(const FormedKernel& first, const Form
   append(host.getRhs(), guest.getRhs());
   append(host.getEpilogue(), guest.getEpilogue());
   guest.getLhs().getBlocks().clear();
-  if (!partsAre(host, loadAlike) || !forwardResults(splice, isNeeded)) return std::nullopt;
+  if (!partsAre(host, loadAlike) || !forwardResults(splice, host.getEpilogue().front(), isNeeded))
+    return std::nullopt;
   return std::move(splice).finish();
 }
 
@@ -227,6 +230,33 @@ std::optional<FormedKernel> joinColumns(const FormedKernel& product, const Forme
   host.setExtentsAttr(lw::ExtentsAttr::get(host.getContext(), extents));
   if (!partsAre(host, loadAlike)) return std::nullopt;
   whole = nullptr;  // It still uses the buffers.
+  return std::move(splice).finish();
+}
+
+std::optional<FormedKernel> joinRows(const FormedKernel& rows, const FormedKernel& product,
+                                     IsNeeded isNeeded) {
+  if (!lw::rowsOf(rows.function) || rows.isDynamic() || !isProduct(product.contraction()) ||
+      !dependsOn(product, rows))
+    return std::nullopt;
+  Splice splice(product, rows);
+  auto guest = splice.guest<lw::RowsOp>();
+  const PerAxis<Polynomial> own = guest.getExtents().getValue(),
+                            extents = splice.host().getExtents().getValue();
+  const int64_t height = own.m.constant().value_or(0), depth = own.k.constant().value_or(0);
+  Block &body = guest.getBody().front(), &lhs = splice.host().getLhs().front();
+  const bool isPlain = llvm::none_of(
+      body, llvm::IsaPred<lw::LookupOp, lw::BadIndexOp, lw::LocateOp, lw::PreviousOp>);
+  if (!isPlain || extents.batch != 1 || own.m != extents.m || own.k != extents.k ||
+      height > kMostFoldedRows || depth < 2 || height * depth > kMostFoldedPoints ||
+      body.getOps<lw::FoldOp>().empty())
+    return std::nullopt;
+
+  lhs.getOperations().splice(lhs.begin(), body.getOperations(), body.begin(),
+                             std::prev(body.end()));
+  for (lw::WriteOp write : lhs.getOps<lw::WriteOp>()) {
+    if (isNeeded(splice.kernel().bufferOf(write.getBuffer()))) return std::nullopt;
+  }
+  if (!forwardResults(splice, lhs, isNeeded)) return std::nullopt;
   return std::move(splice).finish();
 }
 

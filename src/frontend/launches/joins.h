@@ -22,4 +22,9 @@ std::optional<FormedKernel> joinEndToEnd(const FormedKernel& first, const Formed
 std::optional<FormedKernel> joinColumns(const FormedKernel& product, const FormedKernel& consumer,
                                         IsNeeded isNeeded);
 
+/// A kernel of very few rows, such as a norm, and the product whose lhs alone reads its result. Its
+/// body becomes part of that lhs.
+std::optional<FormedKernel> joinRows(const FormedKernel& rows, const FormedKernel& product,
+                                     IsNeeded isNeeded);
+
 }  // namespace lanewise::frontend

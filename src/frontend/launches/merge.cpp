@@ -22,9 +22,15 @@ class Merger {
 
   bool run() {
     const size_t before = kernels_.size();
-    for (size_t first = 0; first < kernels_.size(); ++first) {
-      for (size_t second = first + 1; second < std::min(first + 1 + kReach, kernels_.size());)
-        second = merge(first, second) ? first + 1 : second + 1;
+    // A norm can join its readers only once they have become one.
+    for (const bool takesRows : {false, true}) {
+      for (size_t first = 0; first < kernels_.size(); ++first) {
+        if (takesRows == static_cast<bool>(kernels_[first].contraction())) continue;
+        for (size_t second = first + 1; second < std::min(first + 1 + kReach, kernels_.size());) {
+          const bool merged = merge(first, second);
+          second = !merged ? second + 1 : takesRows ? kernels_.size() : first + 1;
+        }
+      }
     }
     return kernels_.size() < before;
   }
@@ -43,6 +49,8 @@ class Merger {
       });
     };
     const FormedKernel &one = kernels_[first], &other = kernels_[second];
+    if (!one.contraction())
+      return {joinRows(one, other, isNeeded), "folding the rows of the lhs in each workgroup"};
     if (auto joined = joinEndToEnd(one, other))
       return {joined, "one launch for products of one lhs, end to end,"};
     if (auto joined = joinSideBySide(one, other, isNeeded))

@@ -52,7 +52,7 @@ Splice::Splice(const FormedKernel& host, const FormedKernel& guest) : kernel_(ho
         known < kernel_.sizes.size() ? Polynomial::symbol(known) : kernel_.addSize(size);
   }
   OpBuilder builder(kernel_.function.front().getTerminator());
-  guest_ = cast<lw::ContractionOp>(builder.clone(*guest.contraction(), arguments));
+  guest_ = builder.clone(function.front().front(), arguments);
   lw::rewriteIndices(guest_, std::identity(),
                      [&](const Polynomial& size) { return substitute(size, symbols); });
 }
@@ -62,7 +62,7 @@ Splice::~Splice() {
 }
 
 FormedKernel Splice::finish() && {
-  guest_.erase();
+  guest_->erase();
   func::FuncOp function = kernel_.function;
   IRRewriter rewriter(function.getContext());
   DominanceInfo dominance;

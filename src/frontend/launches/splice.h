@@ -5,8 +5,8 @@
 // Steps for making one kernel out of two.
 namespace lanewise::frontend {
 
-/// A copy of `host` with the arguments of both. The guest's contraction follows the host's in its
-/// function, until its ops have been moved and `finish` is called.
+/// A copy of `host` with the arguments of both. The guest's contraction or rows follow the host's
+/// in its function, until its ops have been moved and `finish` is called.
 class Splice {
  public:
   Splice(const FormedKernel& host, const FormedKernel& guest);
@@ -15,7 +15,10 @@ class Splice {
   ~Splice();
 
   [[nodiscard]] lw::ContractionOp host() const { return kernel_.contraction(); }
-  [[nodiscard]] lw::ContractionOp guest() const { return guest_; }
+  template <class Op = lw::ContractionOp>
+  [[nodiscard]] Op guest() const {
+    return mlir::cast<Op>(guest_);
+  }
   [[nodiscard]] const FormedKernel& kernel() const { return kernel_; }
 
   /// Removes the guest, and whatever is unused or repeated.
@@ -23,7 +26,7 @@ class Splice {
 
  private:
   FormedKernel kernel_;
-  lw::ContractionOp guest_;
+  mlir::Operation* guest_;
 };
 
 /// Moves the ops of `from` to the end of `to`, which then yields the values and takes the arguments

@@ -2,6 +2,9 @@
 
 #include <mlir/Analysis/SliceAnalysis.h>
 
+#include "dialect/rows.h"
+#include "kernels/op_length.h"
+
 namespace lanewise::gemm {
 namespace {
 
@@ -41,6 +44,38 @@ Operand operandOf(lw::ContractionOp contraction, Axis rows, bool isUnsigned) {
 
 }  // namespace
 
+/// nothing.
+double lengthPerPoint(mlir::Region& region, std::array<Axis, 2> axes, const Problem& problem) {
+  const auto along = [&](const auto& index) {
+    const auto varies = [&](Axis axis) { return index.uses(axis) || problem.expected[axis] == 1; };
+    return int{varies(axes[0])} + 2 * int{varies(axes[1])};
+  };
+  constexpr int kBoth = 3;
+  llvm::DenseMap<mlir::Value, int> varies;
+  for (const mlir::Value sum : region.getArguments()) varies[sum] = kBoth;
+  double length = 0;
+  // What only folds need is computed once, before the K loop.
+  llvm::DenseSet<mlir::Operation*> beforehand;
+  for (mlir::Operation& op : llvm::reverse(region.front())) {
+    if (isa<lw::FoldOp>(op) ||
+        (!op.use_empty() && llvm::all_of(op.getUsers(), [&](mlir::Operation* user) {
+          return beforehand.contains(user);
+        })))
+      beforehand.insert(&op);
+  }
+  for (mlir::Operation& op : region.getOps()) {
+    int own = 0;
+    if (auto access = op.getAttrOfType<lw::AccessAttr>("access")) own = along(access.getValue());
+    if (auto coordinate = dyn_cast<lw::CoordinateOp>(op))
+      own = along(coordinate.getForm().getValue());
+    for (const mlir::Value operand : op.getOperands()) own |= varies.lookup(operand);
+    if (isa<lw::FoldOp>(op)) own = 0;
+    for (const mlir::Value result : op.getResults()) varies[result] = own;
+    if (own == kBoth && !beforehand.contains(&op)) length += lengthOf(&op);
+  }
+  return length;
+}
+
 Problem problemOf(lw::ContractionOp contraction) {
   Problem problem{.extents = contraction.getExtents().getValue()};
   const auto expected = contraction->getAttrOfType<mlir::DenseI64ArrayAttr>(kExpected);
@@ -58,6 +93,13 @@ Problem problemOf(lw::ContractionOp contraction) {
       problem.columnGrain = std::gcd(problem.columnGrain, width);
     if (problem.columnGrain == 0) problem.parts = static_cast<int>(epilogue.getNumArguments());
     if (problem.extents.n.constant() || !expected) problem.expected.n *= problem.parts;
+  }
+  for (Operand& operand : problem.operands) {
+    mlir::Region& region = prologueOf(contraction, operand.rows);
+    const double length = lengthPerPoint(region, {operand.rows, Axis::K}, problem) /
+                          region.front().back().getNumOperands();
+    operand.ops = operand.arithmetic;
+    operand.arithmetic = std::max(std::min(operand.ops, 1), static_cast<int>(length));
   }
   problem.epilogue = programOf(epilogue);
   // The ops of all the parts are spread over the columns of them all.

@@ -11,6 +11,11 @@ namespace lanewise::gemm {
 Problem problemOf(lw::ContractionOp contraction);
 void setExpected(lw::ContractionOp contraction, const PerAxis<int64_t>& extents);
 
+/// The vector instructions that a region takes for each point of a tile along two axes. What does
+/// not change along one of them is computed once for several of a lane's points, and counts for
+/// nothing.
+double lengthPerPoint(mlir::Region& region, std::array<Axis, 2> axes, const Problem& problem);
+
 /// The columns of each part of a contraction whose parts lie end to end. Otherwise it is empty.
 llvm::ArrayRef<int64_t> widthsOf(lw::ContractionOp contraction);
 void setWidths(lw::ContractionOp contraction, llvm::ArrayRef<int64_t> widths);

@@ -14,6 +14,7 @@
 #include "kernels/fusion.h"
 #include "kernels/gemm/build/end_to_end.h"
 #include "kernels/gemm/build/main_loop.h"
+#include "kernels/gemm/build/row_values.h"
 #include "kernels/gemm/build/split_sum.h"
 #include "kernels/gemm/contraction.h"
 #include "support/arithmetic.h"
@@ -44,6 +45,8 @@ class ProductBuilder {
     }
     layouts_ = layoutsOf(facts_, schedule_, plan_);
     const Tiles products = pickProduct(tiles_, op_, work_.origin);
+    work_.rowValues =
+        computeRowValues(tiles_, op_, facts_, schedule_, work_.origin, layouts_.operands.m.loaded);
     std::vector<Tiles> bands =
         cutIntoBands(multiply(tiles_, op_, facts_, schedule_, plan_, layouts_, work_));
     if (schedule_.splitK > 1) bands = sumSlices(tiles_, facts_, schedule_, plan_, work_, bands);

@@ -40,8 +40,8 @@ class MainLoop {
     auto loop = tiles_.loop(first, end, 1, zeros, [&](const Index& step, mlir::ValueRange carried) {
       Origin origin = work.origin;
       origin.k = step * schedule_.tile.k;
-      const Value lhs = operand(Axis::M, origin)[0];
-      const Tiles rhs = operand(Axis::N, origin);
+      const Value lhs = operand(Axis::M, origin, work.rowValues)[0];
+      const Tiles rhs = operand(Axis::N, origin, {});
       Tiles all = carried;
       for (int k = 0; k < schedule_.tile.k; k += schedule_.tile.k / plan_.slices) {
         const Value left = slice(lhs, Axis::M, k);
@@ -65,7 +65,7 @@ class MainLoop {
  private:
   /// One K step of the operand whose rows lie along `rows`, as the instructions take it. There
   /// is a tile for each of its parts.
-  Tiles operand(Axis rows, const Origin& origin) {
+  Tiles operand(Axis rows, const Origin& origin, const Tiles& arguments) {
     const OperandLayouts& layouts = layouts_.operands[rows];
     const mlir::Type type = mlirTypeOf(
         plan_.instruction->operandFor(rows, schedule_.swapOperands).type, op_.getContext());
@@ -73,6 +73,7 @@ class MainLoop {
                               {.layout = layouts.loaded,
                                .origin = origin,
                                .limits = limits_,
+                               .arguments = arguments,
                                .stage = loadStage(rows),
                                .hoistsLoads = schedule_.path(rows) != Path::Async,
                                .widened = type,
@@ -154,8 +155,7 @@ lw::KernelConfig configOf(const Facts& facts, const Schedule& schedule, const Pl
           .vectorBytes = schedule.vectorBytes,
           // With one stage, each part of a trip needs the one before.
           .interleaves = schedule.stages > 1,
-          .productsPerBurst =
-              facts.problem.parts * slicesPerBurst(facts.architecture, schedule, plan.slices),
+          .productsPerBurst = slicesPerBurst(facts.architecture, schedule, plan.slices),
           .sumsApart = plan.sumsApart};
 }
 

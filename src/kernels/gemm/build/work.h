@@ -16,6 +16,7 @@ struct Work {
   Index cutTile;  ///< If it is cut: its number among the tiles that are.
   StepRange steps;
   lw::StepCount stepCount;  ///< What is known of the steps of any workgroup.
+  Tiles rowValues;          ///< The arguments of the lhs, if it has any (row_values.h).
 };
 Work findWork(TileBuilder& tiles, const Facts& facts, const Schedule& schedule);
 

@@ -1,5 +1,6 @@
 #include "kernels/gemm/rewrites/data_tiling.h"
 
+#include "dialect/rows.h"
 #include "kernels/gemm/rewrites/pack_kernels.h"
 #include "kernels/gemm/rewrites/packed_operand.h"
 #include "kernels/gemm/rewrites/variants.h"
@@ -325,6 +326,7 @@ class DataTiler {
       }
     }
     const Problem problem = kernel.problem();
+    if (!kernel.contraction().getLhs().getOps<lw::FoldOp>().empty()) return {};
     if (kernel.isDynamic() || rememberedSchedule(tuningKey(problem, {}, *target_.chip))) return {};
     return packInEachCall(kernel, problem);
   }

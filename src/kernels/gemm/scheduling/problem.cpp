@@ -26,7 +26,7 @@ std::string Problem::text() const {
   };
   for (const Operand& operand : operands) {
     add("read", operand.reads);
-    text += fmt::format("{} ops give {}; ", operand.arithmetic, nameOf(operand.type));
+    text += fmt::format("{} ops give {}; ", operand.ops, nameOf(operand.type));
   }
   add("read", epilogue.reads);
   add("write", writes);

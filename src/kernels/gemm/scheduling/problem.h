@@ -18,6 +18,9 @@ struct ScalarProgram {
 struct Operand : ScalarProgram {
   Axis rows = Axis::M;                  ///< The axis that it has besides k.
   ElementType type = ElementType::F32;  ///< Of the values that are multiplied.
+  /// Those of the prologue, which tuning keys count. Its `arithmetic` is in instructions, of which
+  /// an op such as `erf` takes many.
+  int ops = 0;
 };
 
 constexpr std::string_view nameOfOperand(Axis rows) { return rows == Axis::M ? "lhs" : "rhs"; }
