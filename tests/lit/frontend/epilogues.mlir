@@ -213,7 +213,7 @@ func.func @crossed_reshape(%a: tensor<4x20xf32>, %b: tensor<20x6xf32>, %bias: te
 // CHECK: lw.contraction <1, 1, 160, 1> epilogue
 // CHECK: lw.contraction <1, 8, 10, 20>
 // CHECK-COUNT-2: lw.write
-// CHECK: lw.contraction <1, 1, 40, 1> epilogue
+// CHECK: lw.contraction <1, 8, 5, 1> epilogue
 func.func @halves_and_argument(%a: tensor<8x20xf32>, %b: tensor<20x10xf32>)
     -> (tensor<8x5xf32>, tensor<8x20xf32>, tensor<8x10xf32>, tensor<8x10xf32>) {
   %p_init = arith.constant dense<0.0> : tensor<8x10xf32>
