@@ -8,6 +8,7 @@ from statistics import median
 
 from bench.assembly import over_assembly
 from bench.documents import Table, number
+from bench.dynamic import dynamic
 from bench.layers import layers
 from bench.peers.store import Store
 from bench.peers.triton_peer import Config
@@ -175,6 +176,7 @@ SECTIONS: dict[str, Callable[[Tools, Store], Table]] = {
     "packed": packed,
     "layers": layers("rows"),
     "fused": layers("fused"),
+    "dynamic": dynamic,
     "convolutions": layers("convolution"),
     "calibration": calibration,
 }

@@ -1,7 +1,6 @@
 #include "compiler/estimates.h"
 
 #include "compiler/size_ranges.h"
-#include "dialect/rows.h"
 #include "frontend/limits.h"
 #include "kernels/gemm/launch.h"
 #include "kernels/rows/kernel_set.h"
@@ -114,26 +113,6 @@ double withPrologueExposed(gemm::Problem problem, const Target& target,
          kExposed * instructions / lanesPerSecond(target);
 }
 
-/// For the workgroups of a product to fold the rows of its lhs, before they start on it. Each round
-/// of them loads the rows, and then takes a trip through the lanes and LDS for each fold.
-double secondsOfFolds(mlir::Region& lhs, const gemm::Problem& problem, const Target& target) {
-  constexpr double kCyclesPerFold = 500, kInstructionsPerTerm = 4, kUsualLanes = 256;
-  const Architecture& architecture = *target.architecture;
-  double cycles = 0;
-  for (lw::FoldOp fold : lhs.getOps<lw::FoldOp>()) {
-    // Where no matrix instruction takes f64, the vector unit is many times slower at it.
-    const bool isSlow =
-        fold.getType().isF64() &&
-        llvm::none_of(instructionsOf(architecture), [](const Instruction& row) {
-          return row.lhs().type == ElementType::F64 && row.signature != Signature::Fma;
-        });
-    const double terms = 1.0 * problem.expected.m * problem.expected.k / kUsualLanes;
-    cycles += kCyclesPerFold +
-              terms * kInstructionsPerTerm * architecture.issueCycles * (isSlow ? 32 : 1);
-  }
-  return cycles > 0 ? target.chip->memoryLatencySeconds + cycles / target.chip->peakHertz : 0;
-}
-
 double secondsOfProduct(gemm::Problem problem, const CompileOptions& options) {
   const std::vector<int64_t> sizes(kMaxSizes, rows::kExpectedBatch);
   const gemm::Problem asWritten = problem;
@@ -174,12 +153,13 @@ double Estimates::secondsOf(lw::ContractionOp contraction, gemm::Problem problem
   problem.epilogue.arithmetic =
       static_cast<int>(gemm::lengthPerPoint(contraction.getEpilogue(), kRowAxes, problem) / parts);
   if (!problem.multiplies()) return secondsOfElementwise(problem, options_.target);
-  const double folding = secondsOfFolds(contraction.getLhs(), problem, options_.target);
-  if ((parts > 1 || folding > 0) && mustStayAlone(problem, options_.target)) return INFINITY;
-  const auto [found, isNew] = products_.try_emplace(fmt::format(
-      "{} {} {}", problem.text(), problem.operands[0].arithmetic, problem.operands[1].arithmetic));
+  if ((parts > 1 || problem.folding.folds > 0) && mustStayAlone(problem, options_.target))
+    return INFINITY;
+  const auto [found, isNew] = products_.try_emplace(
+      fmt::format("{} {} {} {}", problem.text(), problem.folding.length,
+                  problem.operands[0].arithmetic, problem.operands[1].arithmetic));
   if (isNew) found->second = secondsOfProduct(problem, options_);
-  return found->second + folding;
+  return found->second;
 }
 
 Seconds Estimates::acrossSizes(const KernelCall& kernel, const Bundle& interface) {

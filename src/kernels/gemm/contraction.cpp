@@ -36,6 +36,28 @@ ScalarProgram programOf(mlir::Region& region) {
   return program;
 }
 
+/// The folds, and what only they need. Those are computed once, before the K loop.
+llvm::DenseSet<mlir::Operation*> foldingOps(mlir::Region& region) {
+  llvm::DenseSet<mlir::Operation*> found;
+  for (mlir::Operation& op : llvm::reverse(region.front())) {
+    if (isa<lw::FoldOp>(op) ||
+        (!op.use_empty() &&
+         llvm::all_of(op.getUsers(), [&](mlir::Operation* user) { return found.contains(user); })))
+      found.insert(&op);
+  }
+  return found;
+}
+
+Problem::Folding foldingOf(mlir::Region& lhs) {
+  Problem::Folding folding;
+  for (mlir::Operation* op : foldingOps(lhs)) {
+    folding.folds += isa<lw::FoldOp>(op) ? 1 : 0;
+    folding.length += static_cast<int>(lengthOf(op));
+    folding.isInF64 |= op->getResult(0).getType().isF64();
+  }
+  return folding;
+}
+
 Operand operandOf(lw::ContractionOp contraction, Axis rows, bool isUnsigned) {
   mlir::Region& region = prologueOf(contraction, rows);
   const ElementType type = elementTypeOf(region.front().back().getOperand(0).getType()).value();
@@ -54,15 +76,7 @@ double lengthPerPoint(mlir::Region& region, std::array<Axis, 2> axes, const Prob
   llvm::DenseMap<mlir::Value, int> varies;
   for (const mlir::Value sum : region.getArguments()) varies[sum] = kBoth;
   double length = 0;
-  // What only folds need is computed once, before the K loop.
-  llvm::DenseSet<mlir::Operation*> beforehand;
-  for (mlir::Operation& op : llvm::reverse(region.front())) {
-    if (isa<lw::FoldOp>(op) ||
-        (!op.use_empty() && llvm::all_of(op.getUsers(), [&](mlir::Operation* user) {
-          return beforehand.contains(user);
-        })))
-      beforehand.insert(&op);
-  }
+  const llvm::DenseSet<mlir::Operation*> beforehand = foldingOps(region);
   for (mlir::Operation& op : region.getOps()) {
     int own = 0;
     if (auto access = op.getAttrOfType<lw::AccessAttr>("access")) own = along(access.getValue());
@@ -89,6 +103,7 @@ Problem problemOf(lw::ContractionOp contraction) {
     problem.operands = {operandOf(contraction, Axis::M, contraction.getLhsUnsigned()),
                         operandOf(contraction, Axis::N, contraction.getRhsUnsigned())};
     problem.accumulator = elementTypeOf(epilogue.getArgument(0).getType()).value();
+    problem.folding = foldingOf(contraction.getLhs());
     for (const int64_t width : widthsOf(contraction))
       problem.columnGrain = std::gcd(problem.columnGrain, width);
     if (problem.columnGrain == 0) problem.parts = static_cast<int>(epilogue.getNumArguments());

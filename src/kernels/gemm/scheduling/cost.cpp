@@ -475,6 +475,26 @@ Estimate estimateProduct(const Facts& facts, const Schedule& schedule, const Pla
   return Estimator(facts, whole, plan, terms).run(&tail, map);
 }
 
+/// The rows arrive, each workgroup goes through all their points, and each fold takes a trip
+/// through the lanes and LDS.
+double foldingSeconds(const Facts& facts, const Schedule& schedule, const Estimate& product) {
+  constexpr double kCyclesPerFold = 300, kSlowF64 = 16;
+  const auto& [folds, length, isInF64] = facts.problem.folding;
+  const Architecture& architecture = facts.architecture;
+  // Where no matrix instruction takes f64, the vector unit is many times slower at it.
+  const bool isSlow =
+      isInF64 && std::ranges::none_of(instructionsOf(architecture), [](const Instruction& row) {
+        return row.lhs().type == ElementType::F64 && row.signature != Signature::Fma;
+      });
+  const int64_t waves = ceilDiv(product.workgroups, facts.chip.units) * schedule.waveCount();
+  const double perLane = double(facts.problem.expected.m) * facts.problem.expected.k /
+                         (schedule.waveCount() * architecture.waveSize);
+  const double arithmetic = perLane * length * (isSlow ? kSlowF64 : 1) * architecture.issueCycles *
+                            ceilDiv(waves, architecture.simdsPerUnit);
+  return facts.chip.memoryLatencySeconds +
+         (arithmetic + folds * kCyclesPerFold) / facts.chip.peakHertz;
+}
+
 Estimate estimateElementwise(const Facts& facts) {
   const Problem& problem = facts.problem;
   double bytes = 0;
@@ -499,6 +519,7 @@ Estimate estimate(const Facts& facts, const Schedule& schedule, const Plan& plan
                   const Terms& terms) {
   if (!plan.instruction) return estimateElementwise(facts);
   Estimate result = estimateProduct(facts, schedule, plan, terms);
+  if (facts.problem.folding.folds > 0) result.seconds += foldingSeconds(facts, schedule, result);
   if (plan.maySpill) result.seconds *= 2;
   // ptxas orders a loop as it likes, so only an asynchronous copy is sure to stay trips ahead. It
   // also needs a move for each register of a wide load that feeds `mma`. The factor is a guess.

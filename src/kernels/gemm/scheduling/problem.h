@@ -44,6 +44,12 @@ struct Problem {
   int parts = 1;
   /// If not 0, a tile's columns must divide it: n runs through several products, end to end.
   int64_t columnGrain = 0;
+  /// What each workgroup does to the whole rows of the lhs before its K loop, if that has a norm.
+  struct Folding {
+    int folds = 0;
+    int length = 0;  ///< Vector instructions for each point.
+    bool isInF64 = false;
+  } folding;
 
   [[nodiscard]] bool multiplies() const { return !operands.empty(); }
   /// The operand whose rows lie along `rows`.
