@@ -149,10 +149,12 @@ double Estimates::secondsOf(const KernelCall& kernel) {
 }
 
 double Estimates::secondsOf(lw::ContractionOp contraction, gemm::Problem problem) {
-  const double parts = std::max(1U, contraction.getEpilogue().getNumArguments());
-  problem.epilogue.arithmetic =
-      static_cast<int>(gemm::lengthPerPoint(contraction.getEpilogue(), kRowAxes, problem) / parts);
-  if (!problem.multiplies()) return secondsOfElementwise(problem, options_.target);
+  const size_t parts = contraction.getEpilogue().getNumArguments();
+  if (!problem.multiplies()) {
+    problem.epilogue.arithmetic =
+        static_cast<int>(gemm::lengthPerPoint(contraction.getEpilogue(), kRowAxes, problem));
+    return secondsOfElementwise(problem, options_.target);
+  }
   if ((parts > 1 || problem.folding.folds > 0) && mustStayAlone(problem, options_.target))
     return INFINITY;
   const auto [found, isNew] = products_.try_emplace(

@@ -36,6 +36,7 @@ FIELDS = {
     "waves_n": [1, 2, 4],
     "waves_k": [1, 2, 4],
     "split_k": [1, 2, 3, 5, 6, 8],
+    "persistent": [1, 2],
     "split_tail": [1, 2],
     "split_groups": [2, 3],
     "stages": [1, 2, 3, 4],

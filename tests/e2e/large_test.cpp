@@ -39,7 +39,8 @@ class TallRun {
     CompileOptions options = {.target = must(parseTarget(targetName)),
                               .gemm = {.dataTiling = gemm::DataTiling::Off}};
     // So that workgroup w computes the w-th tile of rows.
-    must(options.gemm.constraints.set(fmt::format("tile_n={} split_k=1 dies=1", problem.n)));
+    must(options.gemm.constraints.set(
+        fmt::format("tile_n={} split_k=1 dies=1 persistent=off", problem.n)));
     bundle_ = must(compile(problem.source, "tall", options)).bundle;
     sizes_.assign(bundle_.sizes.size(), problem.m);
     const Fields& schedule = must(launchesFor(bundle_, sizes_)).at(0)->schedule;

@@ -74,6 +74,21 @@ def test_a_group_whose_size_is_known_to_be_above_one_always_meets(cli):
     multiplies(cli, "20x20x512", 20, 20, 512, "-t", "sm_80", "--set", settings)
 
 
+@pytest.mark.parametrize("target", ["mi355x", "gfx1151", "sm_86"])
+@pytest.mark.parametrize("epilogue", ["promote_result=on", "waves_k=2", "promote_result=off"])
+def test_persistent_workgroups_take_every_tile_between_them(cli, target, epilogue):
+    options = ["-t", target, "--set", f"tile_m=32,tile_n=32,tile_k=64,{epilogue},persistent=1"]
+    rows = 901
+    [launch] = cli.json("profile", "?x640x72", "--size", f"m={rows}", *options)["launches"]
+    assert launch["grid"][0] < 20 * rows / 32 / 2
+    multiplies(cli, "?x640x72", rows, 640, 72, *options)
+
+
+def test_persistent_workgroups_do_not_split(cli):
+    settings = "split_k=2,persistent=1"
+    assert "must be 1" in cli.refuses("explain", "64x64x4096", "-t", "mi300x", "--set", settings)
+
+
 def test_a_split_tail_cannot_be_drained(cli):
     settings = "split_k=2,split_tail=1,drain=on"
     assert "split_tail" in cli.refuses("explain", "64x64x4096", "-t", "mi300x", "--set", settings)

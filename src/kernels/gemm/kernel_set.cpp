@@ -178,9 +178,14 @@ Result<KernelCode> KernelSet::generateWithoutSpills(const Tier& tier, KernelRepo
     if (!known) {
       code = LW_TRY(generator(program));
       if (code.spills() == 0) return code;
-      spills_.push_back({attempt, code.spills()});
+      if (attempt.persistent == 0) spills_.push_back({attempt, code.spills()});
     }
     const int lacking = known.value_or(code.spills());
+    // The loop over tiles holds a few registers more, and gains less than any other change loses.
+    if (attempt.persistent > 0 && !kernel.constraints[Field::Persistent]) {
+      ranked.front().schedule.persistent = 0;
+      continue;
+    }
     std::vector<Candidate> rest = retreat.from(ranked, lacking);
     report.notes.push_back(fmt::format(
         "a {}x{}x{} tile on {} waves spills {} registers{}, {}", attempt.tile.m, attempt.tile.n,

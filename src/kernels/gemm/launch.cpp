@@ -78,7 +78,10 @@ void describeLaunch(BuiltKernel<KernelReport>& built, const PendingKernel& kerne
   Launch& launch = built.launch = {
       .symbol = built.report.symbol,
       .guard = guard,
-      .grid = {map.workgroups(), 1, 1},
+      .grid = {schedule.persistent > 0
+                   ? min(tiles, int64_t{schedule.persistent} * target.chip->units)
+                   : map.workgroups(),
+               1, 1},
       .block = {static_cast<uint32_t>(schedule.waveCount() * target.architecture->waveSize), 1, 1},
       .ldsBytes = static_cast<uint32_t>(built.code.ldsBytes),
       .dynamicLdsBytes = static_cast<uint32_t>(built.code.dynamicLdsBytes),

@@ -38,7 +38,12 @@ class ProductBuilder {
         limits_(limitsOf(problem_, schedule)) {}
 
   void build() {
-    work_ = findWork(tiles_, facts_, schedule_);
+    forEachWork(tiles_, facts_, schedule_, [&](const Work& work) { buildFor(work); });
+  }
+
+ private:
+  void buildFor(const Work& work) {
+    work_ = work;
     if (!problem_.multiplies()) {
       finish({}, elementwiseLayout(), 0, 0);
       return;
@@ -58,7 +63,6 @@ class ProductBuilder {
     }
   }
 
- private:
   /// Bands of rows keep the epilogue's registers and LDS small. Each adds up the waves that split
   /// k, and has a tile for each part.
   std::vector<Tiles> cutIntoBands(const Tiles& parts) {

@@ -16,9 +16,8 @@ Index inRunsByDie(const Index& id, const Index& total, int dies) {
 }
 
 /// Fills in the slices, and gives the tile's number among all.
-Index findSlice(TileBuilder& tiles, const WorkMap<Index>& map, const Schedule& schedule,
-                Work& work) {
-  const Index id = tiles.workgroupId();
+Index findSlice(TileBuilder& tiles, const Index& id, const WorkMap<Index>& map,
+                const Schedule& schedule, Work& work) {
   const mlir::Value isWhole = map.cut.constant() == 0     ? boolean(tiles, true)
                               : map.whole.constant() == 0 ? boolean(tiles, false)
                                                           : isLess(tiles, id, map.whole);
@@ -40,9 +39,7 @@ lw::StepCount stepCountOf(const Problem& problem, const Schedule& schedule) {
   return {steps / schedule.splitK, schedule.splitsTail() ? steps : ceilDiv(steps, schedule.splitK)};
 }
 
-}  // namespace
-
-Work findWork(TileBuilder& tiles, const Facts& facts, const Schedule& schedule) {
+Work findWork(TileBuilder& tiles, const Index& id, const Facts& facts, const Schedule& schedule) {
   const Problem& problem = facts.problem;
   const Index rows = ceilDiv(tiles.size(problem.extents.m), schedule.tile.m);
   const Index columns = ceilDiv(tiles.size(problem.extents.n), schedule.tile.n);
@@ -51,8 +48,9 @@ Work findWork(TileBuilder& tiles, const Facts& facts, const Schedule& schedule) 
   const Index depth = tiles.size(problem.extents.k);
 
   Work work{.stepCount = stepCountOf(problem, schedule)};
-  const Index number = findSlice(
-      tiles, workMapOf(problem, schedule, facts.chip, all, depth, std::divides()), schedule, work);
+  const Index number =
+      findSlice(tiles, id, workMapOf(problem, schedule, facts.chip, all, depth, std::divides()),
+                schedule, work);
   const bool oneBatch = problem.extents.batch == 1;
   work.origin.batch = oneBatch ? 0 : number / perBatch;
   const Index tile = oneBatch ? number : number % perBatch;
@@ -67,6 +65,25 @@ Work findWork(TileBuilder& tiles, const Facts& facts, const Schedule& schedule) 
   work.origin.n = columns.constant() == 1 ? 0 : within / height * schedule.tile.n;
   work.steps = stepsOfSlice(ceilDiv(depth, schedule.tile.k), work.slice, work.slices);
   return work;
+}
+
+}  // namespace
+
+void forEachWork(TileBuilder& tiles, const Facts& facts, const Schedule& schedule,
+                 llvm::function_ref<void(const Work&)> body) {
+  const Index first = tiles.workgroupId();
+  if (schedule.persistent == 0) {
+    body(findWork(tiles, first, facts, schedule));
+    return;
+  }
+  Index all = 1;
+  for (const Axis axis : {Axis::Batch, Axis::M, Axis::N})
+    all = all * ceilDiv(tiles.size(facts.problem.extents[axis]), schedule.tile[axis]);
+  tiles.loop(first, all, schedule.persistent * facts.chip.units, {},
+             [&](const Index& id, mlir::ValueRange) {
+               body(findWork(tiles, id, facts, schedule));
+               return Tiles();
+             });
 }
 
 }  // namespace lanewise::gemm

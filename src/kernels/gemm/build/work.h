@@ -18,6 +18,9 @@ struct Work {
   lw::StepCount stepCount;  ///< What is known of the steps of any workgroup.
   Tiles rowValues;          ///< The arguments of the lhs, if it has any (row_values.h).
 };
-Work findWork(TileBuilder& tiles, const Facts& facts, const Schedule& schedule);
+
+/// Builds `body` for each piece of work that this workgroup has: one, unless it is persistent.
+void forEachWork(TileBuilder& tiles, const Facts& facts, const Schedule& schedule,
+                 llvm::function_ref<void(const Work&)> body);
 
 }  // namespace lanewise::gemm

@@ -45,7 +45,8 @@ class TableMaker {
   /// A schedule's own split suits the size that it was ranked for, and no other.
   void addTails() {
     if (constraints_[Field::SplitK] || constraints_[Field::SplitTail] ||
-        constraints_[Field::SplitGroups] || constraints_[Field::Drain] == 1)
+        constraints_[Field::SplitGroups] || constraints_[Field::Drain] == 1 ||
+        constraints_[Field::Persistent] > 0)
       return;
     std::vector<Schedule> done;
     for (size_t row = 0, ranked = rows_.size(); row < ranked; ++row) {
@@ -53,6 +54,7 @@ class TableMaker {
       const int ownSplit = whole.schedule.splitK;
       whole.schedule = withSlices(whole.schedule, 1);
       whole.schedule.drain = false;
+      whole.schedule.persistent = 0;
       if (!isNew(whole.schedule, done)) continue;
       known_.assign(samples_.size(), {});
       for (int perUnit = 1; perUnit <= std::min(whole.plan.workgroupsPerUnit, kMostPerUnit);

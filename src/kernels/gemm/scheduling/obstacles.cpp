@@ -34,6 +34,8 @@ Failure describe(Obstacle obstacle, const Facts& facts, const Schedule& schedule
       return badInput("{} slices do not make {} equal groups of two or more", schedule.splitK,
                       schedule.splitGroups)
           .note("split_groups must divide split_k, and be less than it");
+    case Obstacle::Persistent:
+      return badInput("persistent workgroups take whole tiles, so split_k must be 1");
     case Obstacle::Drain:
       return badInput(
                  "only a pipeline of two or more stages over a static k can be drained, and "

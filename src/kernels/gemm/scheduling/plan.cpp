@@ -270,6 +270,7 @@ Obstacle checkFields(const Facts& facts, const Schedule& schedule) {
   const int groups = schedule.splitGroups;
   if (groups > 1 && (schedule.splitK % groups != 0 || schedule.splitK == groups))
     return Obstacle::SplitGroups;
+  if (schedule.persistent > 0 && schedule.splitK > 1) return Obstacle::Persistent;
   const bool copies = schedule.lhsPath == Path::Async || schedule.rhsPath == Path::Async;
   if (schedule.stages == 1 ? schedule.ldsBuffers > 1 || schedule.prefetchFragments
                            : copies && schedule.ldsBuffers == 1) {

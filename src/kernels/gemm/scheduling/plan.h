@@ -91,6 +91,7 @@ enum class Obstacle {
   Padding,
   Split,
   SplitGroups,
+  Persistent,
   Pipeline,
   Drain,
   AsyncCopy,

@@ -39,6 +39,7 @@ constexpr std::array<FieldInfo, kFieldCount> kFields = {{
     {"split_groups", 1024},
     {"split_tail", 0, kPerUnit},
     {"drain", 0, kOffOn},
+    {"persistent", 0, kPerUnit},
     {"non_temporal", 0, kOperandSets},
 }};
 
@@ -68,6 +69,7 @@ auto visitField(Subject& schedule, Field field, Visitor visit) {
     case Field::SplitGroups: return visit(schedule.splitGroups);
     case Field::SplitTail: return visit(schedule.splitTail);
     case Field::Drain: return visit(schedule.drain);
+    case Field::Persistent: return visit(schedule.persistent);
     case Field::NonTemporal: return visit(schedule.nonTemporal);
     case Field::AddressBits: break;
   }

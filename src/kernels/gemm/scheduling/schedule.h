@@ -26,6 +26,8 @@ struct Schedule {
   int splitGroups = 1;
   /// If not 0, `splitK` is only the most slices, and work_map.h says which tiles get how many.
   int splitTail = 0;
+  /// If not 0, only so many workgroups are launched for each unit, and each takes tile after tile.
+  int persistent = 0;
   int stages = 2;
   int ldsBuffers = 1;
   bool prefetchFragments = false;
@@ -84,6 +86,7 @@ enum class Field {
   SplitGroups,
   SplitTail,
   Drain,
+  Persistent,
   NonTemporal,
 };
 constexpr int kFieldCount = static_cast<int>(Field::NonTemporal) + 1;

@@ -126,6 +126,16 @@ class Enumerator {
       candidate = drained;
   }
 
+  /// A workgroup that has a unit to itself leaves it idle until its last stores have gone. One that
+  /// goes on to another tile loads meanwhile. That is worth most where stores have far to go.
+  void considerPersisting(Candidate& candidate) const {
+    const Chip& chip = facts_.chip;
+    if (constraints_[Field::Persistent] || chip.dies == 1) return;
+    if (candidate.schedule.splitK == 1 && candidate.plan.workgroupsPerUnit == 1 &&
+        candidate.estimate.workgroups > chip.units)
+      candidate.schedule.persistent = 1;
+  }
+
   [[nodiscard]] Error whyNone() const {
     Schedule schedule = nearest_;
     if (furthest_ == Obstacle::None && schedule.instruction.empty()) {
@@ -298,6 +308,7 @@ Result<std::vector<Candidate>> rankSchedules(const Problem& problem, const Targe
       });
       for (Candidate& candidate : pipelines) {
         enumerator.considerDraining(candidate);
+        enumerator.considerPersisting(candidate);
         keepBest(best, candidate, count);
       }
       if (!pipelines.empty() && ++tried >= std::max(kShortlist, count * 3 / 4)) break;
