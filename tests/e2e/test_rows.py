@@ -88,6 +88,14 @@ def test_the_slices_of_a_split_softmax_may_be_wholly_masked(cli, options, launch
     np.testing.assert_allclose(cli.run("bundle", x), softmax(x), rtol=2e-5, atol=1e-37)
 
 
+def test_a_large_input_that_is_read_once_is_streamed(cli):
+    source = Path(__file__).parents[2] / "bench/workloads/rms_norm.mlir"
+    for chip, streams in (("mi300x", True), ("mi210", False)):
+        cli("compile", source, "-t", chip, "-o", chip, "--emit", "mlir")
+        [listing] = (cli.folder / chip).glob("*_0.mlir")
+        assert ("lw.non_temporal" in listing.read_text()) == streams
+
+
 def test_a_printed_schedule_can_be_set(cli):
     rows = Rows(37, 1001)
     source = rows.text(rows.softmax(rows.x))

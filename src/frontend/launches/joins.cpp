@@ -21,15 +21,6 @@ bool isProduct(lw::ContractionOp op) { return op && !op.getLhs().empty(); }
 size_t partsOf(lw::ContractionOp op) { return op.getEpilogue().getNumArguments(); }
 bool isEndToEnd(lw::ContractionOp op) { return !gemm::widthsOf(op).empty(); }
 
-/// A quick test, which spares most pairs of kernels a splice.
-bool mayShareLhs(const FormedKernel& first, const FormedKernel& second) {
-  if (!isProduct(first.contraction()) || !isProduct(second.contraction()) ||
-      partsOf(second.contraction()) > 1)
-    return false;
-  const auto reads = first.contraction().getLhs().getOps<lw::ReadOp>();
-  return !reads.empty() && touches(second, first.bufferOf((*reads.begin()).getBuffer()));
-}
-
 bool sharesLhs(const Splice& splice) {
   lw::ContractionOp host = splice.host(), guest = splice.guest();
   PerAxis<Polynomial> extents = guest.getExtents().getValue();
@@ -131,6 +122,14 @@ std::optional<Columns> columnsOf(const Access& read, const Access& written) {
 }
 
 }  // namespace
+
+bool mayShareLhs(const FormedKernel& first, const FormedKernel& second) {
+  if (!isProduct(first.contraction()) || !isProduct(second.contraction()) ||
+      partsOf(second.contraction()) > 1)
+    return false;
+  const auto reads = first.contraction().getLhs().getOps<lw::ReadOp>();
+  return !reads.empty() && touches(second, first.bufferOf((*reads.begin()).getBuffer()));
+}
 
 std::optional<FormedKernel> joinSideBySide(const FormedKernel& first, const FormedKernel& second,
                                            IsNeeded isNeeded) {

@@ -8,6 +8,9 @@ namespace lanewise::frontend {
 
 using IsNeeded = llvm::function_ref<bool(const KernelArgument&)>;
 
+/// A quick test, which spares most pairs of kernels a splice.
+bool mayShareLhs(const FormedKernel& first, const FormedKernel& second);
+
 /// Two products of one lhs whose results have one shape, such as a gate and an up projection. Each
 /// workgroup has both sums of its tile, so the second's epilogue may use the first's results.
 std::optional<FormedKernel> joinSideBySide(const FormedKernel& first, const FormedKernel& second,

@@ -13,6 +13,9 @@ namespace {
 constexpr size_t kReach = 8;
 /// The estimate of two launches leaves out what the second reads back from the first.
 constexpr double kAsQuick = 1.03;
+/// Seconds. Beside two kernels that are longer, a launch and a last round that is partly idle cost
+/// too little to be worth the scheduler's time.
+constexpr double kLong = 150e-6;
 
 class Merger {
  public:
@@ -59,6 +62,11 @@ class Merger {
             "combining runs of the product's columns in its epilogue"};
   }
 
+  [[nodiscard]] bool areLongAndApart(const FormedKernel& one, const FormedKernel& other) const {
+    return mayShareLhs(one, other) && !dependsOn(other, one) &&
+           judge_(one, interface_).min() > kLong && judge_(other, interface_).min() > kLong;
+  }
+
   bool merge(size_t first, size_t second) {
     // The joined kernel takes the place of one of the two, so the other must pass those between.
     const auto between = std::span(kernels_).subspan(first + 1, second - first - 1);
@@ -68,6 +76,7 @@ class Merger {
           return dependsOn(each, kernels_[first]);
         }))
       return false;
+    if (fusing_ == Fusing::Auto && areLongAndApart(kernels_[first], kernels_[second])) return false;
     auto [joined, how] = join(first, second);
     if (!joined) return false;
 

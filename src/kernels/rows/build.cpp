@@ -285,11 +285,24 @@ class RowsBuilder {
   Value counters_;
 };
 
+/// Where each point is loaded once, the caches need not keep a tensor that is larger than an L2.
+void streamPoints(mlir::func::FuncOp kernel, const PerAxis<Polynomial>& extents, const Chip& chip) {
+  kernel.walk([&](lw::LoadOp load) {
+    const Access& access = load.getAccess().getValue();
+    const int64_t bytes =
+        access.elements.constant().value_or(0) * load.getType().getElementBits() / 8;
+    if (access.elements == extents.m * extents.k && access.uses(Axis::K) && access.uses(Axis::M) &&
+        bytes > chip.l2BytesPerDie)
+      load->setAttr(lw::kNonTemporal, mlir::UnitAttr::get(load.getContext()));
+  });
+}
+
 }  // namespace
 
 Status build(mlir::func::FuncOp kernel, const Schedule& schedule, int launch, bool strict) {
   lw::RowsOp op = lw::rowsOf(kernel);
   const Target target = LW_TRY(lw::targetOf(kernel));
+  const PerAxis<Polynomial> extents = op.getExtents().getValue();
   kernel.getContext()->loadDialect<mlir::arith::ArithDialect, mlir::scf::SCFDialect>();
   if (schedule.blocks) {
     buildBlocks(op, schedule, target, strict);
@@ -298,6 +311,9 @@ Status build(mlir::func::FuncOp kernel, const Schedule& schedule, int launch, bo
   }
   op.erase();
   lw::eraseDeadOps(kernel);
+  if (target.architecture->favoursNonTemporalLoads && !schedule.blocks && !schedule.loops &&
+      schedule.split == 1)
+    streamPoints(kernel, extents, *target.chip);
   lw::setConfig(kernel, {.waves = schedule.waveCount(),
                          .addressBits = schedule.addressBits,
                          .vectorBytes = schedule.vectorBytes});

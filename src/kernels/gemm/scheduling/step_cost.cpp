@@ -18,14 +18,6 @@ int wideningCost(ElementType type) {
   return bitsOf(type) == 8 && infoOf(type).fractionBits > 0 && type != ElementType::F8E5M2 ? 7 : 1;
 }
 
-/// Vector instructions for each element. A few ops convert and scale, at an instruction each. More
-/// are an activation, with exponentials or divisions among them that take many.
-double instructionsOf(const ScalarProgram& prologue) {
-  constexpr int kPlainOps = 4, kInstructionsPerFurtherOp = 4;
-  const int plain = std::min(prologue.arithmetic, kPlainOps);
-  return plain + kInstructionsPerFurtherOp * (prologue.arithmetic - plain);
-}
-
 bool alternatesRows(const LinearLayout& fragment) {
   return std::ranges::any_of(fragment[Dim::Register],
                              [](Point basis) { return basis[Dim::K] == 0; });
@@ -161,7 +153,7 @@ void addArithmetic(const Facts& facts, const Schedule& schedule, const Plan& pla
                    StepCost& step) {
   const OperandPlan& operand = plan.operands[rows];
   const Operand& source = facts.problem.operand(rows);
-  double perElement = instructionsOf(source);
+  double perElement = source.arithmetic;
   if (bitsOf(source.type) != operand.elementBits) perElement += wideningCost(source.type);
   if (facts.operands[rows].gathered) perElement += 4.0 / operand.span;
   if (operand.span * operand.elementBits / 8 >= kRegisterBytes && operand.depth > 1) {
