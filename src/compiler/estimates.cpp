@@ -113,6 +113,16 @@ double withPrologueExposed(gemm::Problem problem, const Target& target,
          kExposed * instructions / lanesPerSecond(target);
 }
 
+/// The products' estimate leaves out what an epilogue reads, since every schedule reads the same.
+double secondsOfReadingBack(const gemm::Problem& problem, const Chip& chip) {
+  double bytes = 0;
+  for (const Transfer& read : problem.epilogue.reads) {
+    if (read.access.uses(Axis::M) && read.access.uses(Axis::N)) bytes += bytesOf(read.type);
+  }
+  const PerAxis<int64_t>& extents = problem.expected;
+  return bytes * extents.batch * extents.m * extents.n / problem.parts / chip.memoryBytesPerSecond;
+}
+
 double secondsOfProduct(gemm::Problem problem, const CompileOptions& options) {
   const std::vector<int64_t> sizes(kMaxSizes, rows::kExpectedBatch);
   const gemm::Problem asWritten = problem;
@@ -161,7 +171,7 @@ double Estimates::secondsOf(lw::ContractionOp contraction, gemm::Problem problem
       fmt::format("{} {} {} {}", problem.text(), problem.folding.length,
                   problem.operands[0].arithmetic, problem.operands[1].arithmetic));
   if (isNew) found->second = secondsOfProduct(problem, options_);
-  return found->second;
+  return found->second + secondsOfReadingBack(problem, *options_.target.chip);
 }
 
 Seconds Estimates::acrossSizes(const KernelCall& kernel, const Bundle& interface) {

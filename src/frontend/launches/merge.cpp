@@ -11,7 +11,8 @@ namespace {
 /// How many launches ahead a kernel's partner may be, so that the work grows only with their
 /// number.
 constexpr size_t kReach = 8;
-/// The estimate of two launches leaves out what the second reads back from the first.
+/// The estimates cannot tell times apart that are nearer than this, and one launch takes less
+/// memory.
 constexpr double kAsQuick = 1.03;
 /// Seconds. Beside two kernels that are longer, a launch and a last round that is partly idle cost
 /// too little to be worth the scheduler's time.

@@ -107,6 +107,7 @@ class Enumerator {
         std::tie(furthest_, nearest_, nearestNeed_) = std::tuple(obstacle, schedule, need);
       return false;
     }
+    if (!constraints_[Field::TileN] && partsNarrowLoads(candidate)) return false;
     if (candidate.plan.instruction && !constraints_[Field::GroupM]) {
       schedule.groupM = Grid(facts_, schedule, candidate.plan).bestGroup();
     }
@@ -175,6 +176,17 @@ class Enumerator {
   }
 
  private:
+  /// Whether each part of the rhs has too few elements for a lane to load a whole vector of it,
+  /// where the parts together would have enough. Twice the loads then go through the L1.
+  [[nodiscard]] bool partsNarrowLoads(const Candidate& candidate) const {
+    const Schedule& schedule = candidate.schedule;
+    const int span = candidate.plan.operands.n.span;
+    const int threads = schedule.waveCount() * facts_.architecture.waveSize;
+    return facts_.problem.parts > 1 && schedule.rhsPath != Path::Registers &&
+           span < facts_.operands.n.span &&
+           powerOfTwoFactor(schedule.tile.n) * powerOfTwoFactor(schedule.tile.k) > span * threads;
+  }
+
   [[nodiscard]] Values paths(const Schedule& schedule, Axis rows) const {
     const TensorOrder& stream = facts_.operands[rows];
     const bool oneReader = schedule.waves[otherRows(rows)] == 1 && stream.axis == Axis::K;
