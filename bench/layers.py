@@ -18,7 +18,7 @@ def _profile(tools: Tools, chip: str, *problem: str) -> Json:
 
 
 def _yardstick(tools: Tools, chip: str, against: str, profile: Json) -> float:
-    """Either the layer's bytes and one launch, or plain products such as `1x64x64:bf16+2x8x8:f16`."""
+    """The layer's bytes and one launch, or plain products such as `1x64x64:bf16+2x8x8:f16`."""
     if against == "memory":
         launch = _profile(tools, chip, "1x1x1")
         return float(profile["roofline_memory_seconds"] + launch["modelled_seconds"])

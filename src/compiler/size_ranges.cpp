@@ -40,6 +40,7 @@ Status CompileOptions::setRanges(std::string_view text) {
 
 std::string rangesText(const CompileOptions& options) {
   std::vector<std::string> words;
+  words.reserve(options.ranges.size());
   for (const auto& [name, range] : options.ranges) {
     words.push_back(
         fmt::format("{}={}..{}", name, range.least,

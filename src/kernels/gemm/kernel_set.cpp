@@ -10,7 +10,7 @@ namespace {
 
 /// The kernels that may divide a problem's sizes. Each takes about as long to compile as a static
 /// product, and one that gathers its operands takes longer.
-constexpr int kMostParts = 7, kMostGatheringParts = 3, kMostUnalignedParts = 3;
+constexpr int kMostParts = 6, kMostGatheringParts = 3, kMostUnalignedParts = 3;
 
 void putFirst(std::vector<Candidate>& ranked, const Candidate& first) {
   std::erase_if(ranked, [&](const Candidate& other) { return other.schedule == first.schedule; });

@@ -70,8 +70,8 @@ class PartialSums {
   /// Several slices are loaded before any is added, as far as the registers allow: first `leading`,
   /// and then `batch` at a time.
   Tiles addAll(const Meeting& meeting, int leading, int batch, size_t pieces) {
-    const Tiles sums = leading > 0 ? addSlices(meeting, 0, leading, pieces, {})
-                                   : Tiles(pieces, tiles_.zeros(elementType(), layout_));
+    Tiles sums = leading > 0 ? addSlices(meeting, 0, leading, pieces, {})
+                             : Tiles(pieces, tiles_.zeros(elementType(), layout_));
     if (meeting.count.constant() == leading) return sums;
     return tiles_
         .loop(leading, meeting.count, batch, sums,

@@ -9,14 +9,14 @@ namespace {
 
 // These are in units of loss, where 0.01 is about 1% in the mean.
 constexpr double kWorthAKernel = 0.004, kWorthABox = 0.0003;
-/// Settling a split at launch costs a few divisions, which the estimate does not count.
-constexpr float kCostOfSettling = 1.01F;
+/// Settling a split at launch costs a few divisions, and a loop that cannot be drained.
+constexpr float kCostOfSettling = 1.03F;
 
 /// What it costs to take `ratio` times as long as the best. It grows quickly, since users feel a
 /// cliff far more than a slope.
 float lossOf(float ratio) {
   const float excess = ratio - 1;
-  return excess * (1 + 30 * excess * excess);
+  return excess * (1 + 100 * excess * excess);
 }
 
 /// A row's loss in each cell, times the cell's weight.
@@ -25,6 +25,7 @@ using Losses = std::vector<float>;
 std::vector<Losses> lossesOf(std::span<const TimeRow> rows, const SizeGrid& grid) {
   // A narrow cell counts for little in the mean, but it must not hide a cliff.
   std::vector<float> weights;
+  weights.reserve(grid.cells());
   for (size_t cell = 0; cell < grid.cells(); ++cell)
     weights.push_back(static_cast<float>((grid.shareOf(cell) + 1.0 / grid.cells()) / 2));
   std::vector<Losses> all;
@@ -164,7 +165,7 @@ Result<std::vector<RangePart>> coverSizes(const Problem& problem, const Target& 
                                           const CoverLimits& limits) {
   const SizeGrid grid(problem, range);
   const std::vector<TimeRow> rows =
-      LW_TRY(timeTable(problem, target, constraints, grid, limits.kernels + 2));
+      LW_TRY(timeTable(problem, target, constraints, grid, limits.kernels + 4));
   const std::vector<Losses> losses = lossesOf(rows, grid);
   const std::vector<size_t> chosen = chooseRows(losses, limits.kernels);
 

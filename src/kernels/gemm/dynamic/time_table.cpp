@@ -49,8 +49,9 @@ class TableMaker {
         constraints_[Field::Persistent] > 0)
       return;
     std::vector<Schedule> done;
-    for (size_t row = 0, ranked = rows_.size(); row < ranked; ++row) {
-      Candidate whole = rows_[row].candidate;
+    // The rows are copied, since more are added meanwhile.
+    for (TimeRow& row : std::vector(rows_)) {
+      Candidate& whole = row.candidate;
       const int ownSplit = whole.schedule.splitK;
       whole.schedule = withSlices(whole.schedule, 1);
       whole.schedule.drain = false;

@@ -11,6 +11,8 @@ namespace {
 
 /// What the last workgroup of a split may fill with loads.
 constexpr int kPartialSumRegisters = 96;
+/// What more it takes if the sums may also come to the epilogue straight from the K loop.
+constexpr int kRoomToSkipMeeting = 32;
 /// LLVM starts the sums in the general registers, and spills unless a good many are left for them.
 constexpr int kRoomForSums = 72;
 /// The general registers that the last of a split needs besides its sums.
@@ -230,10 +232,11 @@ Obstacle planResources(const Facts& facts, const Schedule& schedule, Plan& plan)
   // The smallest is allowed even if it may spill, so that every problem has a schedule.
   const bool fits = fitRegisters(architecture, schedule, others, plan);
   if (!fits && !isSmallest(schedule, plan)) return Obstacle::Registers;
-  const int margin = registerMargin(facts, schedule, plan);
+  const int extra = schedule.splitsTail() ? kRoomToSkipMeeting : 0;
+  const int margin = registerMargin(facts, schedule, plan) + extra / 2;
   // The last of a split holds its own sums and another's, and adds them in general registers.
-  const bool meets = schedule.splitK == 1 ||
-                     plan.accumulatorRegisters + kRoomToAdd <= architecture.generalRegisters;
+  const bool meets = schedule.splitK == 1 || plan.accumulatorRegisters + extra + kRoomToAdd <=
+                                                 architecture.generalRegisters;
   plan.maySpill = !fits || !meets ||
                   (margin > 0 && !fitRegisters(architecture, schedule, others + margin, plan));
   plan.workgroupsPerUnit = std::max(plan.workgroupsPerUnit, 1);
