@@ -17,6 +17,8 @@ using Visitor = std::function<void(const Candidate&)>;
 /// How many tilings have their usual pipelines tried, and how many of those then have all.
 constexpr size_t kLonglist = 192;
 constexpr size_t kShortlist = 8;
+/// With fewer K steps, a tile's loads only queue behind the last one's stores.
+constexpr int64_t kFewestPersistentSteps = 8;
 constexpr double kWorthDraining = 0.003;
 
 bool isBetter(const Candidate& left, const Candidate& right) {
@@ -131,7 +133,9 @@ class Enumerator {
   /// goes on to another tile loads meanwhile. That is worth most where stores have far to go.
   void considerPersisting(Candidate& candidate) const {
     const Chip& chip = facts_.chip;
-    if (constraints_[Field::Persistent] || chip.dies == 1) return;
+    if (constraints_[Field::Persistent] || chip.dies == 1 ||
+        extents_.k < kFewestPersistentSteps * candidate.schedule.tile.k)
+      return;
     if (candidate.schedule.splitK == 1 && candidate.plan.workgroupsPerUnit == 1 &&
         candidate.estimate.workgroups > chip.units)
       candidate.schedule.persistent = 1;
