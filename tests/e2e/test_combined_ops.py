@@ -1,5 +1,7 @@
 """Neighbouring ops that LLVM would combine into one instruction which computes something else."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -49,3 +51,9 @@ def test_a_product_is_rounded_to_f32_before_it_is_to_f16(cli, target):
         %y = arith.truncf %product : f32 to f16"""
     result = elementwise(cli, target, body, "f32", "f16", a, b)
     np.testing.assert_array_equal(result.view(np.uint16), np.float16(a * b).view(np.uint16))
+
+
+def test_a_matrix_instruction_stays_out_of_the_branch_of_a_masked_store(cli):
+    source = Path(__file__).parent / "sources/masked_store.mlir"
+    settings = "address_bits=64,swap_operands=on,tile_m=16,tile_n=32,tile_k=16,waves_n=2"
+    cli.checks(source, "-t", "gfx1151", "--set", f"{settings},lhs_path=lds,rhs_path=lds")

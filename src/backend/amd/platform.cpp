@@ -206,6 +206,10 @@ class AmdPlatform : public Platform {
 
   void store(const GlobalAddress& address, Value* value) override {
     if (!usesDescriptors()) {
+      // Such a store is a branch that some lanes skip. LLVM 22 would sink a WMMA into it, though a
+      // WMMA needs every lane's operands. A use before the branch keeps it out, and is no code.
+      if (product_ && target_.architecture->matrixOccupiesVectorUnit)
+        builder_.CreateIntrinsic(llvm::Intrinsic::fake_use, {}, value);
       Platform::store(address, value);
       return;
     }
