@@ -104,7 +104,7 @@ def test_a_gated_layer_takes_two_launches(cli, name, target):
 @pytest.mark.parametrize("name", ["gated_mlp", "merged_gated_mlp"])
 def test_gate_and_up_are_one_kernel_that_writes_only_their_product(cli, name, rows):
     problem = [layer(cli, name, rows), "-t", "mi300x"]
-    first, _ = cli.json("profile", *problem, "--set", "split_k=1")["launches"]
+    first, _ = cli.json("profile", *problem, "--set", "split_k=1,persistent=off")["launches"]
     assert first["counted"]["global_bytes_written"] == rows * 14336 * 2
     assert len(kernels(cli, *problem)) == 2
     assert len(kernels(cli, *problem, "--fuse", "none")) == 3
