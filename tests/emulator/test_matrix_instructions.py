@@ -217,14 +217,9 @@ def cdna4_dense(size):
 
 def cdna4_mixed(size):
     depth, formats = 2048 // size, list(MIXED)
-    for a, b, scale_bytes in [
-        (0, 1, ()),
-        (1, 4, ()),
-        (2, 3, ()),
-        (0, 0, (0, 3)),
-        (4, 1, (1, 2)),
-        (3, 2, (2, 0)),
-    ]:
+    # Every pair of formats with scales, which go through every pair of bytes, and five without.
+    scaled = [(a, b, divmod(i % 16, 4)) for i, (a, b) in enumerate(np.ndindex(5, 5))]
+    for a, b, scale_bytes in scaled + [(a, (a + 1) % 5, ()) for a in range(5)]:
         fields = cdna_results(size)
         for operand, width in zip("AB", (MIXED[formats[a]], MIXED[formats[b]]), strict=True):
             fields += cdna4_operand(operand, size, depth, width, runs=2 if width == 8 else 1)

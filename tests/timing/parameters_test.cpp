@@ -68,8 +68,12 @@ TEST(MatrixCosts, OnCdna4DoubleOnlyForTheNewForms) {
   EXPECT_EQ(cycles({16, 16, 16, 1, 16, 16}), 16);
   EXPECT_EQ(cycles({16, 16, 32, 1, 16, 16}), 16);
   EXPECT_EQ(cycles({32, 32, 32, 1, 8, 8}), 32);
-  EXPECT_EQ(cycles({16, 16, 128, 1, 8, 4}), 32);
-  EXPECT_EQ(cycles({16, 16, 128, 1, 6, 4}), 16);
+  for (const int lhs : {8, 6, 4}) {
+    for (const int rhs : {8, 6, 4}) {
+      EXPECT_EQ(cycles({16, 16, 128, 1, lhs, rhs}), lhs == 8 || rhs == 8 ? 32 : 16);
+      EXPECT_EQ(cycles({32, 32, 64, 1, lhs, rhs}), lhs == 8 || rhs == 8 ? 64 : 32);
+    }
+  }
   EXPECT_EQ(cycles({16, 16, 64, 1, 16, 16, true}), 16);
   EXPECT_EQ(cycles({16, 16, 4, 1, 64, 64}), 64);
 }

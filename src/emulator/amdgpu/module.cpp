@@ -117,8 +117,9 @@ Instruction decode(const Disassembled& line, const Dialect& dialect, Instruction
   info.mnemonic = statement.mnemonic;
   statement.indexing = indexing;
   Action action = secondText.empty() ? nullptr : decodeDual(statement, second);
-  for (const auto decoder : {decodeIndexedMove, decodeControl, decodeScalarAlu, decodeCrossLane,
-                             decodeMatrix, decodeMemory, decodeLds, decodeVectorAlu}) {
+  for (const auto decoder :
+       {decodeIndexedMove, decodeControl, decodeScalarAlu, decodeCrossLane, decodeMatrix,
+        decodeMemory, decodeLds, decodeScaledConversion, decodeVectorAlu}) {
     if (!action && secondText.empty()) action = decoder(statement);
   }
   if (!action) {

@@ -131,27 +131,14 @@ T fixDivision(T quotient, T denominator, T numerator) {
 SmallFloat fp8(u32 isFnuz) { return isFnuz != 0 ? SmallFloat::E4M3Fnuz : SmallFloat::E4M3; }
 SmallFloat bf8(u32 isFnuz) { return isFnuz != 0 ? SmallFloat::E5M2Fnuz : SmallFloat::E5M2; }
 
-/// gfx950's scaled conversions use only their scale's exponent.
-f64 powerOf(u32 scale) {
-  const int exponent = scale >> 23 & 0xff;
-  return exponent == 0xff ? Limits<f64>::quiet_NaN() : std::ldexp(1.0, exponent - 127);
+u16 narrowPair(SmallFloat format, f32 a, f32 b) {
+  return encode(format, a, false) | encode(format, b, false) << 8;
 }
 
-u16 narrowPair(SmallFloat format, f64 a, f64 b, f64 scale = 1) {
-  return encode(format, a / scale, false) | encode(format, b / scale, false) << 8;
-}
+f32 widen(SmallFloat format, u8 bits) { return valuesOf(format)[bits]; }
 
-f32 widen(SmallFloat format, u8 bits, f64 scale = 1) { return valuesOf(format)[bits] * scale; }
-
-u64 widenPair(SmallFloat format, u16 pair, f64 scale = 1) {
-  return std::bit_cast<u64>(
-      std::array{widen(format, pair, scale), widen(format, pair >> 8, scale)});
-}
-
-template <auto Narrow>
-u32 widenPairTo(SmallFloat format, u16 pair, u32 scale) {
-  return Narrow(widen(format, pair, powerOf(scale))) |
-         u32{Narrow(widen(format, pair >> 8, powerOf(scale)))} << 16;
+u64 widenPair(SmallFloat format, u16 pair) {
+  return std::bit_cast<u64>(std::array{widen(format, pair), widen(format, pair >> 8)});
 }
 
 template <auto Widen>
@@ -162,7 +149,6 @@ f32 dot2(u32 a, u32 b, f32 c) {
 constexpr f64 kTurn = 2 * std::numbers::pi;
 constexpr Implicit kOld = Implicit::Destination;
 constexpr Implicit kFnuz = Implicit::IsFnuz;
-constexpr SmallFloat kFp8 = SmallFloat::E4M3, kBf8 = SmallFloat::E5M2;
 
 // clang-format off
 constexpr VectorOpcode kOpcodes[] = {
@@ -274,18 +260,6 @@ constexpr VectorOpcode kOpcodes[] = {
     row("cvt_pk_f32_bf8", [](u16 a, u32 fnuz) { return widenPair(bf8(fnuz), a); }, kFnuz),
     row("cvt_pk_fp8_f32", [](f32 a, f32 b, u32 fnuz) { return narrowPair(fp8(fnuz), a, b); }, kFnuz),
     row("cvt_pk_bf8_f32", [](f32 a, f32 b, u32 fnuz) { return narrowPair(bf8(fnuz), a, b); }, kFnuz),
-    row("cvt_scalef32_pk_fp8_f32", [](f32 a, f32 b, u32 scale) { return narrowPair(kFp8, a, b, powerOf(scale)); }),
-    row("cvt_scalef32_pk_bf8_f32", [](f32 a, f32 b, u32 scale) { return narrowPair(kBf8, a, b, powerOf(scale)); }),
-    row("cvt_scalef32_pk_fp8_f16", [](u32 a, u32 scale) { return narrowPair(kFp8, fromHalf(a), fromHalf(a >> 16), powerOf(scale)); }),
-    row("cvt_scalef32_pk_bf8_f16", [](u32 a, u32 scale) { return narrowPair(kBf8, fromHalf(a), fromHalf(a >> 16), powerOf(scale)); }),
-    row("cvt_scalef32_pk_fp8_bf16", [](u32 a, u32 scale) { return narrowPair(kFp8, fromBfloat(a), fromBfloat(a >> 16), powerOf(scale)); }),
-    row("cvt_scalef32_pk_bf8_bf16", [](u32 a, u32 scale) { return narrowPair(kBf8, fromBfloat(a), fromBfloat(a >> 16), powerOf(scale)); }),
-    row("cvt_scalef32_pk_f32_fp8", [](u16 a, u32 scale) { return widenPair(kFp8, a, powerOf(scale)); }),
-    row("cvt_scalef32_pk_f32_bf8", [](u16 a, u32 scale) { return widenPair(kBf8, a, powerOf(scale)); }),
-    row("cvt_scalef32_pk_f16_fp8", [](u16 a, u32 scale) { return widenPairTo<toHalf>(kFp8, a, scale); }),
-    row("cvt_scalef32_pk_f16_bf8", [](u16 a, u32 scale) { return widenPairTo<toHalf>(kBf8, a, scale); }),
-    row("cvt_scalef32_pk_bf16_fp8", [](u16 a, u32 scale) { return widenPairTo<toBfloat>(kFp8, a, scale); }),
-    row("cvt_scalef32_pk_bf16_bf8", [](u16 a, u32 scale) { return widenPairTo<toBfloat>(kBf8, a, scale); }),
 
     row("cmp_f32 | cmp_f16", [](f32 a, f32 b, u32 outcomes) { return compare(a, b, outcomes); }),
     row("cmp_f64", [](f64 a, f64 b, u32 outcomes) { return compare(a, b, outcomes); }),

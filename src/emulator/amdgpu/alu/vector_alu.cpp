@@ -129,8 +129,7 @@ VectorOperation takeOperands(Statement& statement, const Form& form, bool isScal
 bool keepsOtherHalf(const Statement& statement, const VectorOperation& operation) {
   if (operation.isScalar) return false;
   return statement.dialect.isRdna() || operation.result.shift != 0 ||
-         (operation.sourceCount > 2 && !statement.mnemonic.contains("legacy")) ||
-         statement.mnemonic.contains("scalef32");
+         (operation.sourceCount > 2 && !statement.mnemonic.contains("legacy"));
 }
 
 /// The bits of `op_sel` pick halves for the sources in turn; the last is for the result.

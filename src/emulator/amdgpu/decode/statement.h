@@ -156,6 +156,7 @@ Action decodeCrossLane(Statement& statement);
 Action decodeMatrix(Statement& statement);
 Action decodeMemory(Statement& statement);
 Action decodeLds(Statement& statement);
+Action decodeScaledConversion(Statement& statement);
 Action decodeVectorAlu(Statement& statement);
 /// RDNA's pair of instructions that issue as one.
 Action decodeDual(Statement& first, Statement& second);

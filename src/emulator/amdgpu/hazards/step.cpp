@@ -102,7 +102,7 @@ unsigned otherRolesOfResult(Statement& statement) {
       (name.ends_with("_f32") || name.contains("scalef32"));
   if (writesHigh || name.contains("mixhi")) roles |= PartialResult | Kept;
   if (packsSmallFloats) roles |= PartialResult | Kept;
-  if (name.contains("mixlo")) roles |= Kept;
+  if (containsAny(name, {"mixlo", "scalef32_f16_"})) roles |= Kept;
   return roles;
 }
 
