@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "bundle/expr.h"
+#include "bundle/moved_roundings.h"
 #include "bundle/packed_layout.h"
 #include "support/element_type.h"
 #include "support/error.h"
@@ -117,6 +118,7 @@ struct Launch {
   /// the terms that a tree takes at a time.
   std::vector<std::string> treeSums;
   int64_t treeWidth = 0;
+  std::optional<MovedRoundings> movedRoundings;
 
   bool operator==(const Launch&) const = default;
 };

@@ -130,6 +130,21 @@ KernelArgument readArgument(const JsonCursor& json, Names sizes) {
           .heldBytes = json["held_bytes"] ? json["held_bytes"].expr(sizes) : 0};
 }
 
+OrderedJson writeMovedRoundings(const MovedRoundings& moved) {
+  OrderedJson json = {
+      {"values", moved.sums}, {"group", moved.group}, {"code_offset", moved.codeOffset}};
+  if (moved.roundedTo) json["rounded_to"] = nameOf(*moved.roundedTo);
+  return json;
+}
+
+MovedRoundings readMovedRoundings(const JsonCursor& json) {
+  MovedRoundings moved = {.group = json["group"].integer(0, kLargestInt),
+                          .codeOffset = json["code_offset"].integer(0, kLargestInt)};
+  for (const JsonCursor& name : json["values"].items()) moved.sums.push_back(name.string());
+  if (json["rounded_to"]) moved.roundedTo = json["rounded_to"].elementType();
+  return moved;
+}
+
 OrderedJson writeLaunch(const Launch& launch, Names sizes) {
   OrderedJson json = {{"module", launch.module},
                       {"symbol", launch.symbol},
@@ -146,6 +161,7 @@ OrderedJson writeLaunch(const Launch& launch, Names sizes) {
                                                 [](ElementType type) { return nameOf(type); })}};
   if (!launch.treeSums.empty())
     json["tree_sums"] = {{"values", launch.treeSums}, {"width", launch.treeWidth}};
+  if (launch.movedRoundings) json["moved_roundings"] = writeMovedRoundings(*launch.movedRoundings);
   return json;
 }
 
@@ -175,6 +191,8 @@ Launch readLaunch(const JsonCursor& json, Names sizes) {
     for (const JsonCursor& name : sums["values"].items()) launch.treeSums.push_back(name.string());
     launch.treeWidth = sums["width"].integer(1, kLargestInt);
   }
+  if (const JsonCursor moved = json["moved_roundings"])
+    launch.movedRoundings = readMovedRoundings(moved);
   return launch;
 }
 

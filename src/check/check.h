@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "bundle/moved_roundings.h"
 #include "runtime/host_run.h"
 #include "runtime/tensor.h"
 #include "support/error.h"
@@ -31,6 +32,8 @@ struct ReferenceOptions {
   /// The sums, by name, that are added as trees, each with the terms that a tree takes at a time.
   /// That only narrows their bounds.
   std::map<std::string, int64_t> treeSums;
+  /// Of the launches that do not round their products' operands where the source does.
+  std::vector<MovedRoundings> movedRoundings;
 
   bool operator==(const ReferenceOptions&) const = default;
 };

@@ -11,6 +11,7 @@
 #include "check/lookups.h"
 #include "check/names.h"
 #include "check/product.h"
+#include "check/unrounded.h"
 
 namespace lanewise::check {
 namespace {
@@ -95,9 +96,11 @@ class Encloser {
         b_(target.getLoc(), target.getContext()),
         sumOptions_(sumOptions),
         treeSums_(options.treeSums),
+        movedRoundings_(options.movedRoundings),
         tallies_(tallies) {}
 
   Result<std::vector<HostBuffer>> run(func::FuncOp source) {
+    unrounded_ = addUnroundedTerms(source, movedRoundings_);
     b_.setInsertionPointToStart(target_.addEntryBlock());
     for (Value argument : source.getArguments()) addArgumentFor(argument);
     Block& block = source.front();
@@ -261,17 +264,25 @@ class Encloser {
     const Accumulator accumulator{op.getIteratorTypesArray(), loopExtents(op),
                                   op.getIndexingMapMatchingResult(result),
                                   boundsOf(op.getDpsInits()[result.getResultNumber()])};
-    const auto buildFactors = [&](Generic& generic) -> Result<SmallVector<Bounds>> {
-      LW_TRY(visitBody(op, generic, terms.factors));
-      return SmallVector<Bounds>(
-          llvm::map_range(terms.factors, [&](Value x) { return boundsOf(x); }));
+    const auto builderOf = [&](ArrayRef<Value> factors) -> BuildFactors {
+      return [this, op, factors](Generic& generic) -> Result<SmallVector<Bounds>> {
+        LW_TRY(visitBody(op, generic, factors));
+        return SmallVector<Bounds>(llvm::map_range(factors, [&](Value x) { return boundsOf(x); }));
+      };
     };
+    const BuildFactors buildFactors = builderOf(terms.factors);
     if (terms.multiplies) return boundProduct(b_, accumulator, buildFactors);
     SumOptions options = sumOptions_;
     if (feedsReduction(op)) options.sampler = nullptr;
     if (options.truncation > 0 && !takesFp8(op)) options.truncation = 0;
     if (const auto tree = treeSums_.find(nameOf(result)); tree != treeSums_.end())
       options = {.treeWidth = tree->second, .sampler = options.sampler};
+    if (const auto found = unrounded_.find(result); found != unrounded_.end()) {
+      const auto& [licence, variants, sizes] = found->second;
+      options.moved = licence;
+      for (const auto& factors : variants) options.unrounded.push_back(builderOf(factors));
+      if (!sizes.empty()) options.sizes = builderOf(sizes);
+    }
     options.tally = &tallies_.emplace_back(mention(result));
     return boundSum(b_, accumulator, buildFactors, options);
   }
@@ -300,6 +311,8 @@ class Encloser {
   Builder b_;
   SumOptions sumOptions_;
   const std::map<std::string, int64_t>& treeSums_;
+  std::span<const MovedRoundings> movedRoundings_;
+  DenseMap<Value, UnroundedTerms> unrounded_;
   std::deque<Tally>& tallies_;
   IRMapping low_, high_;
   std::vector<HostBuffer> constants_;

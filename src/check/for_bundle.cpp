@@ -13,6 +13,7 @@ Result<ReferenceOptions> licencesOf(const Bundle& bundle, Sizes sizes,
   }
   for (const Launch* launch : LW_TRY(launchesFor(bundle, sizes))) {
     for (const std::string& sum : launch->treeSums) options.treeSums[sum] = launch->treeWidth;
+    if (launch->movedRoundings) options.movedRoundings.push_back(*launch->movedRoundings);
     for (const Instruction& row : instructionsOf(architecture)) {
       if (std::ranges::count(launch->schedule, Fields::value_type("instruction", row.mnemonic)) ==
           0)

@@ -48,7 +48,8 @@ Value decayed(Builder& b, Value decay, Bounds factor) {
 
 }  // namespace
 
-Result<Bounds> boundProduct(Builder& b, const Accumulator& accumulator, BuildFactors buildTerm) {
+Result<Bounds> boundProduct(Builder& b, const Accumulator& accumulator,
+                            const BuildFactors& buildTerm) {
   const auto& [iterators, extents, map, init] = accumulator;
   const Type f64 = b.getF64Type();
   Value empty = tensor::EmptyOp::create(b, tensor::getMixedSizes(b, b.getLoc(), init.low), f64);

@@ -176,34 +176,62 @@ Real truncationError(const Addends& products, double unit) {
   return (n.min(n.number(4)) * magnitudes + n * 0.5 * total * oneSided) * unit;
 }
 
+/// What a kernel loses by applying factors after the sum, beyond the error of the sum itself.
+/// `sizes` adds up the terms before anything in them cancels, and `squares` their squares.
+Real movingError(const Addends& products, Real sizes, std::optional<Real> squares,
+                 const MovedRoundings& moved) {
+  // The factors' own products in f32, and then a group's sums of codes and of the other operand.
+  const double ulps = 8 + 2 * std::sqrt(static_cast<double>(moved.group));
+  const Real error = sizes * (ulps * FLT_EPSILON);
+  if (!squares) return error;
+  // Roundings that fall either way, at about nine standard deviations, and those that fall one way.
+  const double unit = moved.roundedTo == ElementType::BF16  ? 0x1p-8
+                      : moved.roundedTo == ElementType::F16 ? 0x1p-11
+                                                            : 0x1p-24;
+  return error + products.magnitudes.min(squares->sqrt() * 4 + products.total) * unit;
+}
+
 void weigh(Builder& b, Tally* tally, Bounds sum, Value magnitudes, Value terms) {
   Value address = arith::ConstantIntOp::create(b, reinterpret_cast<int64_t>(tally), 64);
   func::CallOp::create(b, kWeighSum, TypeRange(),
                        ValueRange{address, sum.low, sum.high, magnitudes, terms});
 }
 
-/// The bounds, in `type`, of `start` plus products whose exact sum is within `terms`.
-Bounds roundSum(Builder& b, Bounds start, Bounds terms, const Addends& products, Type type,
+/// One way to form the terms of a float sum.
+struct Terms {
+  Bounds sum;  ///< Exact.
+  Addends addends;
+  Real movingError;
+};
+
+/// The bounds, in `type`, of `start` plus the terms, formed in any of these ways.
+Bounds roundSum(Builder& b, Bounds start, ArrayRef<Terms> ways, Type type,
                 const SumOptions& options) {
   start = unknownUnlessSettled(b, start, start);
-  const Bounds sum = add(b, terms, start);
-  const Addends all = {products.count + 1, products.magnitudes + Real{b, magnitude(b, start)},
-                       Real{b, magnitude(b, sum)}};
-  const Real anyOrder = roundingError(all, type) + all.magnitudes * options.productError +
-                        truncationError(products, options.truncation);
-  const bool isTree = options.treeWidth > 0 && !type.isF64();
-  const Real error = isTree ? anyOrder.min(treeError(all, options.treeWidth)) : anyOrder;
+  SmallVector<Value> ends;
+  Value mayOverflow = constant(b, b.getI1Type(), 0);
+  for (const auto& [terms, products, movingError] : ways) {
+    const Bounds sum = add(b, terms, start);
+    const Addends all = {products.count + 1, products.magnitudes + Real{b, magnitude(b, start)},
+                         Real{b, magnitude(b, sum)}};
+    const Real anyOrder = roundingError(all, type) + all.magnitudes * options.productError +
+                          truncationError(products, options.truncation) + movingError;
+    const bool isTree = options.treeWidth > 0 && !type.isF64();
+    const Real error = isTree ? anyOrder.min(treeError(all, options.treeWidth)) : anyOrder;
 
-  // An infinite or NaN term settles the sum. Finite ones may overflow in some orders only.
-  const auto magnitudesAre = [&](FloatIs predicate, double limit) -> Value {
-    return arith::CmpFOp::create(b, predicate, all.magnitudes.value, error.number(limit).value);
-  };
-  Value finite = magnitudesAre(FloatIs::OLT, INFINITY);
-  Value slack = arith::SelectOp::create(b, finite, error.value, error.number(0).value);
-  Value mayOverflow = arith::AndIOp::create(
-      b, finite, magnitudesAre(FloatIs::OGT, type.isF64() ? DBL_MAX : FLT_MAX));
-  Bounds rounded = {arith::SubFOp::create(b, sum.low, slack),
-                    arith::AddFOp::create(b, sum.high, slack)};
+    // An infinite or NaN term settles the sum. Finite ones may overflow in some orders only.
+    const auto magnitudesAre = [&](FloatIs predicate, double limit) -> Value {
+      return arith::CmpFOp::create(b, predicate, all.magnitudes.value, error.number(limit).value);
+    };
+    Value finite = magnitudesAre(FloatIs::OLT, INFINITY);
+    Value slack = arith::SelectOp::create(b, finite, error.value, error.number(0).value);
+    Value huge = magnitudesAre(FloatIs::OGT, type.isF64() ? DBL_MAX : FLT_MAX);
+    mayOverflow = b.createOrFold<arith::OrIOp>(arith::AndIOp::create(b, finite, huge), mayOverflow);
+    ends.append(
+        {arith::SubFOp::create(b, sum.low, slack), arith::AddFOp::create(b, sum.high, slack)});
+  }
+  Bounds rounded = ways.size() == 1 ? Bounds{ends[0], ends[1]} : hull(b, ends);
+  const Addends& products = ways.front().addends;
   weigh(b, options.tally, rounded, products.magnitudes.value, products.count.value);
   if (!type.isF64()) rounded = convertFloat(b, rounded, b.getF32Type());
   Value safe = arith::XOrIOp::create(b, mayOverflow, constant(b, b.getI1Type(), -1));
@@ -234,10 +262,11 @@ Bounds wrapSum(Builder& b, Bounds sum, Type type) {
 struct Sums {
   Bounds terms;
   Value magnitudes;  ///< Of floats only.
+  Value squares;     ///< Only where an operand is rounded in a new place.
 };
 
 Result<Sums> addTerms(Builder& b, const Accumulator& accumulator,
-                      const std::optional<Sample>& sample, BuildFactors buildFactors,
+                      const std::optional<Sample>& sample, const BuildFactors& buildFactors,
                       const SumOptions& options) {
   const auto& [iterators, extents, map, init] = accumulator;
   const Type type = getElementTypeOrSelf(init.low);
@@ -255,6 +284,9 @@ Result<Sums> addTerms(Builder& b, const Accumulator& accumulator,
   Bounds term = unroundedProduct(b, factors);
   SmallVector<Value> addends;
   if (floats) addends.push_back(magnitude(b, term));
+  const bool squares = options.moved && options.moved->roundedTo;
+  if (squares) addends.push_back(arith::MulFOp::create(b, addends[0], addends[0]));
+  const size_t first = addends.size();
   if (floats && options.flushBelow > 0) term = allowFlushing(b, term, factors, options.flushBelow);
   if (floats) term = unknownUnlessSettled(b, term, factors);
   addends.push_back(term.low);
@@ -269,8 +301,22 @@ Result<Sums> addTerms(Builder& b, const Accumulator& accumulator,
   linalg::GenericOp op = loops.finish(addends);
   if (sample) op->setAttr(kSampledAttribute, b.getUnitAttr());
   orderLoops(op);
-  return Sums{{op.getResult(floats ? 1 : 0), op.getResults().back()},
-              floats ? op.getResult(0) : Value()};
+  return Sums{{op.getResult(first), op.getResults().back()},
+              floats ? op.getResult(0) : Value(),
+              squares ? op.getResult(1) : Value()};
+}
+
+/// One element of the sums, in the generic that finishes them. `sizes` may be null.
+Terms termsOf(Generic& finish, AffineMap map, Real count, const Sums& sums, Value sizes,
+              const MovedRoundings* moved) {
+  Builder& b = count.b;
+  const auto element = [&](Value tensor) { return Real{b, finish.input(tensor, map)}; };
+  const Bounds sum = finish.input(sums.terms, map);
+  const Addends products = {count, element(sums.magnitudes), {b, magnitude(b, sum)}};
+  if (!moved) return {sum, products, count.number(0)};
+  return {sum, products,
+          movingError(products, sizes ? element(sizes) : products.magnitudes,
+                      sums.squares ? std::optional(element(sums.squares)) : std::nullopt, *moved)};
 }
 
 }  // namespace
@@ -283,20 +329,24 @@ Value Accumulator::count(Builder& b) const {
   return productOf(b, reduced);
 }
 
-Result<Bounds> boundSum(Builder& b, const Accumulator& accumulator, BuildFactors buildFactors,
-                        const SumOptions& options) {
+Result<Bounds> boundSum(Builder& b, const Accumulator& accumulator,
+                        const BuildFactors& buildFactors, const SumOptions& options) {
   const Bounds& init = accumulator.init;
   Value count = accumulator.count(b);
   const std::optional<Sample> sample =
       chooseSample(b, init.low, productOf(b, accumulator.extents), options.sampler);
   const Sums sums = LW_TRY(addTerms(b, accumulator, sample, buildFactors, options));
+  SmallVector<Sums> ways = {sums};
+  for (const BuildFactors& unrounded : options.unrounded)
+    ways.push_back(LW_TRY(addTerms(b, accumulator, sample, unrounded, options)));
+  Value sizes;
+  if (options.sizes) sizes = LW_TRY(addTerms(b, accumulator, sample, options.sizes, {})).magnitudes;
 
   const auto shaped = cast<ShapedType>(init.low.getType());
   const Type type = shaped.getElementType();
   const AffineMap identity = b.getMultiDimIdentityMap(shaped.getRank());
   Generic finish(b, parallel(shaped.getRank()));
-  const Bounds terms = finish.input(sums.terms, identity);
-  const Bounds start = widen(b, finish.input(init, identity), terms.low.getType());
+  const Bounds start = widen(b, finish.input(init, identity), getElementTypeOrSelf(sums.terms.low));
   Value taken = sample ? finish.input(sample->tiles, sample->map) : constant(b, b.getI1Type(), -1);
   Value depth = arith::SIToFPOp::create(b, b.getF64Type(),
                                         arith::IndexCastOp::create(b, b.getI64Type(), count));
@@ -304,11 +354,12 @@ Result<Bounds> boundSum(Builder& b, const Accumulator& accumulator, BuildFactors
   const Real added = {b, arith::SelectOp::create(b, taken, depth, constant(b, b.getF64Type(), 0))};
   Bounds sum;
   if (sums.magnitudes) {
-    const Addends products = {
-        added, {b, finish.input(sums.magnitudes, identity)}, {b, magnitude(b, terms)}};
-    sum = roundSum(b, start, terms, products, type, options);
+    SmallVector<Terms> each;
+    for (const Sums& way : ways)
+      each.push_back(termsOf(finish, identity, added, way, sizes, options.moved));
+    sum = roundSum(b, start, each, type, options);
   } else {
-    sum = add(b, terms, start);
+    sum = add(b, finish.input(sums.terms, identity), start);
     weighIntegers(b, options.tally, sum, added);
     sum = wrapSum(b, sum, type);
   }

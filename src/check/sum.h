@@ -9,6 +9,9 @@
 
 namespace lanewise::check {
 
+/// Builds, in the generic's body, the one or two factors of a term.
+using BuildFactors = std::function<Result<llvm::SmallVector<Bounds>>(Generic&)>;
+
 struct SumOptions {
   double flushBelow = 0;    ///< A product may count as zero if a factor is smaller.
   double productError = 0;  ///< Relative.
@@ -18,10 +21,12 @@ struct SumOptions {
   int64_t treeWidth = 0;       ///< If it is added as trees: the terms that one takes.
   Sampler* sampler = nullptr;  ///< Null to compute every element.
   Tally* tally = nullptr;
-};
 
-/// Builds, in the generic's body, the one or two factors of a term.
-using BuildFactors = llvm::function_ref<Result<llvm::SmallVector<Bounds>>(Generic&)>;
+  /// If the launch has moved the operands' roundings: how, and what `UnroundedTerms` describes.
+  const MovedRoundings* moved = nullptr;
+  std::vector<BuildFactors> unrounded;
+  BuildFactors sizes;
+};
 
 /// One accumulator of a reduction, in the reference's own values.
 struct Accumulator {
@@ -36,7 +41,7 @@ struct Accumulator {
 
 /// The bounds of its initial value plus its terms, added in any order in f32, f64 or integers, and
 /// rounded once.
-Result<Bounds> boundSum(Builder& b, const Accumulator& accumulator, BuildFactors buildFactors,
-                        const SumOptions& options);
+Result<Bounds> boundSum(Builder& b, const Accumulator& accumulator,
+                        const BuildFactors& buildFactors, const SumOptions& options);
 
 }  // namespace lanewise::check

@@ -73,6 +73,9 @@ void addLaunches(Bundle& bundle, std::vector<Report>& reports, const KernelCall&
     launch.arguments.insert(launch.arguments.begin(), buffers.begin(), buffers.end());
     launch.treeSums = call.foldedSums;
     if (launch.treeSums.empty()) launch.treeWidth = 0;
+    // A schedule may move roundings of its own, and then the family has said so.
+    if (!launch.movedRoundings) launch.movedRoundings = call.movedRoundings;
+    if (launch.movedRoundings) launch.movedRoundings->sums = call.products;
     reports.push_back(built.report);
   }
 }

@@ -13,6 +13,14 @@ Expr KernelCall::hostValue(const Polynomial& size) const {
   return sum.value_or(0);
 }
 
+void KernelCall::moveRoundings(const MovedRoundings& moved, std::string_view what) {
+  const MovedRoundings earlier = movedRoundings.value_or(moved);
+  movedRoundings = {.group = std::max(moved.group, earlier.group),
+                    .codeOffset = std::max(moved.codeOffset, earlier.codeOffset),
+                    .roundedTo = moved.roundedTo ? moved.roundedTo : earlier.roundedTo};
+  notes.push_back(std::string(what) + ", which moves roundings (not with --strict)");
+}
+
 mlir::Value KernelCall::addBuffer(const KernelArgument& buffer, mlir::Type element) {
   buffers.push_back(buffer);
   return lw::addBuffer(function, element);

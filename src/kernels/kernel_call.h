@@ -22,7 +22,14 @@ struct KernelCall {
   size_t position = 0;
   /// The names in the source of the float sums that it folds, for the check.
   std::vector<std::string> foldedSums;
+  /// Likewise of its products. One that has no name has an empty one.
+  std::vector<std::string> products;
+  std::optional<MovedRoundings> movedRoundings;
   std::vector<std::string> notes;  ///< For `explain`.
+
+  /// Tells the check and `explain` that the operands are no longer rounded where the source rounds
+  /// them. `what` says why, such as "the rhs is scaled after the product". Not with `--strict`.
+  void moveRoundings(const MovedRoundings& moved, std::string_view what);
 
   [[nodiscard]] bool isDynamic() const { return !sizes.empty(); }
   /// One of the kernel's sizes, in terms of the bundle's. It does not touch the function.

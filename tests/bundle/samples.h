@@ -51,7 +51,8 @@ inline Bundle sampleBundle() {
                     Argument::result(0), Argument::scalar(m * 2)},
       .schedule = {{"tile_n", "16"}, {"split_k", "4"}},
       .resources = {{"vgprs", 40}},
-      .multiplyAdds = m * 18};
+      .multiplyAdds = m * 18,
+      .movedRoundings = MovedRoundings{{"%y"}, 128, 143, ElementType::BF16}};
   const Launch tiled = {.symbol = "tiled",
                         .grid = {ceilDiv(m, 16), 1, 1},
                         .arguments = {Argument::argument(1), Argument::constant(0)}};

@@ -299,6 +299,8 @@ class ProgramBuilder {
     for (const Value sum : context.foldedSums) {
       if (names_.contains(sum)) added.foldedSums.push_back(nameOfWhole(names_.at(sum)));
     }
+    if (context.group && context.group->product)
+      added.products = {nameOfWhole(names_.lookup(context.op->getResult(0)))};
     for (const int buffer : used) added.buffers.push_back(buffers[buffer]);
     for (const int symbol : symbols)
       added.sizes.push_back(shapes_.sizes().exprOf(Polynomial::symbol(symbol)));

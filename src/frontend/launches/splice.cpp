@@ -31,6 +31,7 @@ std::optional<IndexForm> atColumns(const IndexForm& form, int64_t first, int64_t
 Splice::Splice(const FormedKernel& host, const FormedKernel& guest) : kernel_(host) {
   kernel_.copyFunction("");
   kernel_.ops.insert_range(guest.ops);
+  llvm::append_range(kernel_.products, guest.products);
   for (const std::string& note : guest.notes) {
     if (!llvm::is_contained(kernel_.notes, note)) kernel_.notes.push_back(note);
   }
