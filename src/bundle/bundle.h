@@ -45,6 +45,9 @@ struct TensorSpec {
   bool isSigned = false;
   /// For an argument that holds indices: what they must be below. Random data keeps to it.
   std::optional<Expr> indexBelow;
+  /// For an argument whose bytes are codes or fields: what random ones look like. It has two hex
+  /// digits for each byte, with `?` for any digit, and repeats to the end of the tensor.
+  std::string randomBytes;
 
   bool operator==(const TensorSpec&) const = default;
 };

@@ -73,6 +73,7 @@ OrderedJson writeTensor(const TensorSpec& spec, Names sizes) {
   if (spec.mayAlias) json["may_alias"] = *spec.mayAlias;
   if (spec.isSigned) json["signed"] = true;
   if (spec.indexBelow) json["index_below"] = toJson(*spec.indexBelow, sizes);
+  if (!spec.randomBytes.empty()) json["random_bytes"] = spec.randomBytes;
   return json;
 }
 
@@ -84,6 +85,7 @@ TensorSpec readTensor(const JsonCursor& json, Names sizes) {
   if (json["may_alias"]) spec.mayAlias = json["may_alias"].integer(0, kLargestInt);
   spec.isSigned = json["signed"] && json["signed"].boolean();
   if (json["index_below"]) spec.indexBelow = json["index_below"].expr(sizes);
+  if (json["random_bytes"]) spec.randomBytes = json["random_bytes"].string();
   return spec;
 }
 

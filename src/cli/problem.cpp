@@ -61,6 +61,11 @@ Options ProblemArguments::options() {
       {"--bias", &shorthand_.bias, "Add a vector along the result's last dimension"},
       {"--activation", &shorthand_.activation, "relu, gelu, gelu_tanh, silu, sigmoid or tanh",
        "NAME"},
+      {"--weights", &shorthand_.weights, "A size's weights are quantised, such as gptq,group=64",
+       "FORMAT"},
+      {"--lhs-format", &shorthand_.lhsFormat, "Its activations come as codes and scales too",
+       "FORMAT"},
+      {"--quantize-lhs", &shorthand_.quantizeLhs, "Quantise its activations first", "FORMAT"},
       {"--size", &sizes_, "An einsum's extents, and the values of dynamic sizes", "NAME=N,..."},
       {"--range", &ranges_, "The values of dynamic sizes to be quick for", "NAME=LEAST..MOST,..."},
       {"--set", &settings_, "Fix a field of the schedule", "FIELD=VALUE"},
@@ -142,12 +147,16 @@ ProblemArguments::SizeWords ProblemArguments::sizeWords() const {
 
 Status ProblemArguments::refuseShorthandOptions() const {
   const Shorthand& given = shorthand_;
-  const std::pair<std::string_view, bool> options[] = {{"--types", !given.types.empty()},
-                                                       {"--lhs", !given.lhs.empty()},
-                                                       {"--rhs", !given.rhs.empty()},
-                                                       {"--batch", !given.batch.empty()},
-                                                       {"--bias", given.bias},
-                                                       {"--activation", !given.activation.empty()}};
+  const std::pair<std::string_view, bool> options[] = {
+      {"--types", !given.types.empty()},
+      {"--lhs", !given.lhs.empty()},
+      {"--rhs", !given.rhs.empty()},
+      {"--batch", !given.batch.empty()},
+      {"--bias", given.bias},
+      {"--activation", !given.activation.empty()},
+      {"--weights", !given.weights.empty()},
+      {"--lhs-format", !given.lhsFormat.empty()},
+      {"--quantize-lhs", !given.quantizeLhs.empty()}};
   for (const auto& [name, present] : options) {
     if (present)
       return badInput("{} is for a size or an einsum, but '{}' is neither", name, given.problem);

@@ -272,6 +272,7 @@ Result<std::vector<Tensor>> randomArguments(const Bundle& bundle, Sizes sizes, u
   for (const TensorSpec& spec : bundle.arguments) {
     const uint64_t own = seed * 256 + tensors.size();
     tensors.push_back(LW_TRY(randomTensor(spec.type, LW_TRY(shapeOf(spec, sizes)), own)));
+    if (!spec.randomBytes.empty()) LW_TRY(drawBytes(tensors.back(), spec.randomBytes, own));
     if (spec.indexBelow)
       drawIndices(tensors.back(), spec.indexBelow->evaluate(sizes).value_or(0), own);
   }

@@ -24,6 +24,7 @@ constexpr auto kStoredTypes = std::to_array<StoredType>({
     {"float8_e5m2", "f1", "F8_E5M2", F8E5M2},
     {"float8_e4m3fnuz", "", "F8_E4M3FNUZ", F8E4M3FNUZ},
     {"float8_e5m2fnuz", "", "F8_E5M2FNUZ", F8E5M2FNUZ},
+    {"float8_e8m0fnu", "", "F8_E8M0", U8},  // An exponent, which functions take as a byte.
     {"uint16", "u2", "U16", I16, Kind::Unsigned},
     {"uint32", "u4", "U32", I32, Kind::Unsigned},
     {"uint64", "u8", "U64", I64, Kind::Unsigned},

@@ -63,6 +63,26 @@ void drawIndices(Tensor& tensor, int64_t end, uint64_t seed) {
     tensor.set(i, static_cast<double>(mix(mix(seed) + i) % count));
 }
 
+Status drawBytes(Tensor& tensor, std::string_view pattern, uint64_t seed) {
+  constexpr std::string_view kDigits = "0123456789abcdef?";
+  if (pattern.empty() || pattern.size() % 2 != 0 ||
+      pattern.find_first_not_of(kDigits) != std::string_view::npos) {
+    return badInput("the pattern '{}' for random bytes must be pairs of {}", pattern, kDigits);
+  }
+  std::vector<uint8_t> fixed(pattern.size() / 2), free(fixed.size());
+  for (size_t i = 0; i < pattern.size(); ++i) {
+    const int shift = i % 2 == 0 ? 4 : 0;
+    if (pattern[i] == '?') {
+      free[i / 2] |= 15 << shift;
+    } else {
+      fixed[i / 2] |= kDigits.find(pattern[i]) << shift;
+    }
+  }
+  for (size_t i = 0, at = 0; i < tensor.data.size(); ++i, at = at + 1 == fixed.size() ? 0 : at + 1)
+    tensor.data[i] = static_cast<std::byte>(fixed[at] | (mix(mix(seed) + i) & free[at]));
+  return {};
+}
+
 Result<Tensor> convert(const TensorView& tensor, ElementType type) {
   if (tensor.packed != nullptr) return badInput("a packed tensor cannot change its element type");
   Tensor converted = LW_TRY(Tensor::zeros(type, tensor.shape));

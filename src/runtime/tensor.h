@@ -50,6 +50,9 @@ Result<Tensor> randomTensor(ElementType type, Shape shape, uint64_t seed);
 /// Fills an integer tensor with numbers from 0 up to `end`, as far as its type holds them.
 void drawIndices(Tensor& tensor, int64_t end, uint64_t seed);
 
+/// Fills a tensor with random bytes that fit a pattern, as a TensorSpec's `randomBytes` is.
+Status drawBytes(Tensor& tensor, std::string_view pattern, uint64_t seed);
+
 /// Each value rounded to `type`, as `encodeBits` does.
 Result<Tensor> convert(const TensorView& tensor, ElementType type);
 

@@ -33,10 +33,16 @@ Result<bool> parseSwitch(std::string_view name, std::string_view value) {
 Result<bool> setShorthandOption(Shorthand& shorthand, std::string_view name,
                                 std::string_view value) {
   const std::pair<std::string_view, std::string*> fields[] = {
-      {"types", &shorthand.types},       {"lhs", &shorthand.lhs},
-      {"rhs", &shorthand.rhs},           {"batch", &shorthand.batch},
-      {"size", &shorthand.sizes},        {"activation", &shorthand.activation},
-      {"bias-type", &shorthand.biasType}};
+      {"types", &shorthand.types},
+      {"lhs", &shorthand.lhs},
+      {"rhs", &shorthand.rhs},
+      {"batch", &shorthand.batch},
+      {"size", &shorthand.sizes},
+      {"activation", &shorthand.activation},
+      {"bias-type", &shorthand.biasType},
+      {"weights", &shorthand.weights},
+      {"lhs-format", &shorthand.lhsFormat},
+      {"quantize-lhs", &shorthand.quantizeLhs}};
   for (const auto& [known, field] : fields) {
     if (name != known) continue;
     *field = value;
@@ -98,8 +104,7 @@ Status setOption(Request& request, std::string_view option) {
     return badInput("unknown option '{}'", option.substr(0, equals))
         .note(
             "the options are types, lhs, rhs, batch, size, range, fuse, bias, bias-type, "
-            "activation, "
-            "set, "
+            "activation, weights, lhs-format, quantize-lhs, set, "
             "data-tiling, virtual-dense, packed-like, packed-layout, strict, function, emit and "
             "name");
   }

@@ -27,10 +27,12 @@ Result<TensorSpec> describe(func::FuncOp function, const Shapes& shapes, Value v
   }
   const bool isSigned =
       element.isSignedInteger() || (attributes && attributes.contains("lanewise.signed"));
+  const auto random = attributes ? attributes.getAs<StringAttr>("lanewise.random") : StringAttr();
   return TensorSpec{.name = std::move(name),
                     .type = *type,
                     .shape = shapes.hostShapeOf(value),
-                    .isSigned = isSigned};
+                    .isSigned = isSigned,
+                    .randomBytes = random ? random.str() : ""};
 }
 
 }  // namespace

@@ -27,6 +27,12 @@ struct Shorthand {
   /// After the bias, and before rounding to the result's type: "relu", "gelu", "gelu_tanh", "silu",
   /// "sigmoid" or "tanh".
   std::string activation;
+
+  /// Only for a size: the format of quantised weights, such as "gptq,group=64". `types` is then
+  /// "LHS,RESULT", or one type for both.
+  std::string weights;
+  std::string lhsFormat;    ///< The format of activations that are given as codes and scales.
+  std::string quantizeLhs;  ///< Or the format that the function quantises them to.
 };
 
 /// Whether `typed` is meant as a size or an einsum, well formed or not, rather than as a path.
