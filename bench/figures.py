@@ -176,6 +176,7 @@ SECTIONS: dict[str, Callable[[Tools, Store], Table]] = {
     "packed": packed,
     "layers": layers("rows"),
     "fused": layers("fused"),
+    "quantised": layers("quantised", "--data-tiling", "rhs"),
     "dynamic": dynamic,
     "convolutions": layers("convolution"),
     "calibration": calibration,

@@ -4,6 +4,7 @@ import csv
 import functools
 from collections.abc import Callable
 
+from bench import problem
 from bench.documents import Table, number
 from bench.peers.store import Store
 from bench.tools import ROOT, Json, Tools
@@ -13,25 +14,29 @@ CHIPS = ["mi300x", "mi355x", "rx9070xt"]
 
 
 @functools.cache
-def _profile(tools: Tools, chip: str, *problem: str) -> Json:
-    return tools.lanewise("profile", *problem, "-t", chip, "--device", "emulator")
+def _profile(tools: Tools, chip: str, *words: str) -> Json:
+    return tools.lanewise("profile", *words, "-t", chip, "--device", "emulator")
 
 
 def _yardstick(tools: Tools, chip: str, against: str, profile: Json) -> float:
-    """The layer's bytes and one launch, or plain products such as `1x64x64:bf16+2x8x8:f16`."""
+    """The layer's bytes and one launch, or plain products such as `1x64x64:bf16+2x8x8:f16`.
+
+    `fp8` is the chip's own encoding, with a result of bf16.
+    """
     if against == "memory":
         launch = _profile(tools, chip, "1x1x1")
         return float(profile["roofline_memory_seconds"] + launch["modelled_seconds"])
     seconds = 0.0
     for product in against.split("+"):
         shape, kind = product.split(":")
-        options = ["--types", f"{kind},{kind},{kind}", "--rhs", "nk"]
+        operands, result = (problem.CHIPS[chip].fp8, "bf16") if kind == "fp8" else (kind, kind)
+        options = ["--types", f"{operands},{operands},{result}", "--rhs", "nk"]
         seconds += _profile(tools, chip, shape, *options)["modelled_seconds"]
     return seconds
 
 
-def layers(kind: str) -> Callable[[Tools, Store], Table]:
-    """The table of one kind of layer. What misses its limit is bold."""
+def layers(kind: str, *options: str) -> Callable[[Tools, Store], Table]:
+    """The table of one kind of layer, compiled with these options. What misses its limit is bold."""
 
     def measure(tools: Tools, _: Store) -> Table:
         with (FOLDER / "workloads.tsv").open() as file:
@@ -40,7 +45,7 @@ def layers(kind: str) -> Callable[[Tools, Store], Table]:
         for row in rows:
             cells = [row["name"], f"{row['limit']} in {row['launches']}"]
             for chip in CHIPS:
-                profile = _profile(tools, chip, str(FOLDER / f"{row['name']}.mlir"))
+                profile = _profile(tools, chip, str(FOLDER / f"{row['name']}.mlir"), *options)
                 floor = _yardstick(tools, chip, row["against"], profile)
                 ratio, launches = profile["modelled_seconds"] / floor, len(profile["launches"])
                 cell = f"{number(ratio)} in {launches}"

@@ -16,17 +16,19 @@ Status feedMlir(std::string_view input) {
   return {};
 }
 
-/// A line for each of the problem, its options and the target.
+/// A line for each of the problem, its options, the target and the quantised formats.
 Status feedShorthand(std::string_view input) {
   Shorthand shorthand;
+  std::string bias, target;
   llvm::StringRef rest = input;
-  for (std::string* field : {&shorthand.problem, &shorthand.types, &shorthand.lhs, &shorthand.rhs,
-                             &shorthand.batch, &shorthand.sizes, &shorthand.activation}) {
+  for (std::string* field :
+       {&shorthand.problem, &shorthand.types, &shorthand.lhs, &shorthand.rhs, &shorthand.batch,
+        &shorthand.sizes, &shorthand.activation, &bias, &target, &shorthand.weights,
+        &shorthand.lhsFormat, &shorthand.quantizeLhs}) {
     const auto [line, after] = rest.split('\n');
     *field = line;
     rest = after;
   }
-  const auto [bias, target] = rest.split('\n');
   shorthand.bias = !bias.empty();
   (void)parseTarget(target);
   (void)looksLikeShorthand(shorthand.problem);
