@@ -5,7 +5,7 @@ JOBS ?= $(shell nproc)
 export PATH := $(VENV)/bin:$(PATH)
 
 .PHONY: build demo test conformance bench peers fuzz lint packages configure
-.PHONY: wheel deb hardware-check
+.PHONY: wheel deb hardware-check format-writers
 .NOTPARALLEL:
 
 build: configure
@@ -23,7 +23,7 @@ test: build
 	ctest --preset default -j $(JOBS)
 	pytest
 
-conformance: build peers
+conformance: build peers format-writers
 	pytest tests/conformance
 
 # Such as: make bench ARGS="--chip mi300x --row llm-decode"
@@ -35,6 +35,12 @@ peers: $(VENV)/installed
 	@for peer in $$(grep -v '^#' bench/requirements.txt); do \
 	  pip install --quiet --disable-pip-version-check $$peer || echo "warning: going on without $$peer"; \
 	done
+
+# The packages that define the quantised formats. Of the last two, the tests load only one file each.
+format-writers: $(VENV)/installed
+	pip install --quiet --disable-pip-version-check -r tests/conformance/requirements.txt
+	test -d build/format-writers/awq || pip install --quiet --disable-pip-version-check --no-deps \
+	  --target build/format-writers auto-gptq==0.7.1 autoawq==0.2.7.post3
 
 # libMLIR is not built with AddressSanitizer, so poisoning by its headers would give false reports.
 # With a quarter of a million counters, libFuzzer's entropic schedule takes much time from the parsers.

@@ -36,7 +36,7 @@ def _yardstick(tools: Tools, chip: str, against: str, profile: Json) -> float:
 
 
 def layers(kind: str, *options: str) -> Callable[[Tools, Store], Table]:
-    """The table of one kind of layer, compiled with these options. What misses its limit is bold."""
+    """The table of one kind of layer, under these options. What misses its limit is bold."""
 
     def measure(tools: Tools, _: Store) -> Table:
         with (FOLDER / "workloads.tsv").open() as file:

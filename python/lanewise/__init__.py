@@ -5,6 +5,8 @@ from ._contract import einsum, matmul
 from ._core import VERSION, DeviceError, Error, InputError
 from ._gpu import release_memory
 from ._kernel import Kernel, Layout, compile, load
+from ._linear import linear
+from ._quantized import Quantized, quantize
 
 __version__ = VERSION
 __all__ = [
@@ -14,11 +16,14 @@ __all__ = [
     "InputError",
     "Kernel",
     "Layout",
+    "Quantized",
     "compile",
     "einsum",
+    "linear",
     "load",
     "load_packed",
     "matmul",
+    "quantize",
     "release_memory",
     "to_device",
 ]

@@ -124,7 +124,7 @@ def _history(rows: frozenset[str], *_alike: object) -> ChangingSizes:
 
 
 @functools.lru_cache(maxsize=1024)
-def _kernel(bundle: Bundle, device: str) -> Kernel:
+def kernel_of(bundle: Bundle, device: str) -> Kernel:
     """Shapes that share a bundle also share its code on the device."""
     return Kernel(bundle, device)
 
@@ -166,10 +166,10 @@ def _plan(
         "activation": activation,
     }
     bundle = compile_cached(einsum.encode(), target, option_words(problem) + options)
-    return _Plan(_kernel(bundle, device), lhs, rhs)
+    return _Plan(kernel_of(bundle, device), lhs, rhs)
 
 
-def _contract(
+def contract(
     subscripts: str | None,
     arrays: tuple[Any, Any],
     bias: Any,
@@ -226,7 +226,7 @@ def matmul(
     Once m has taken a few values, one bundle is compiled for all that follow. `range={"m": (1,
     512)}` asks for that bundle at once.
     """
-    return _contract(None, (a, b), bias, activation, dtype, out, target, device, stream, options)
+    return contract(None, (a, b), bias, activation, dtype, out, target, device, stream, options)
 
 
 def einsum(
@@ -244,6 +244,6 @@ def einsum(
     **options: Any,
 ) -> Any:
     """`numpy.einsum` of two operands, with the options of `matmul`."""
-    return _contract(
+    return contract(
         subscripts, (a, b), bias, activation, dtype, out, target, device, stream, options
     )

@@ -20,7 +20,8 @@ def test_random_arguments_give_finite_results_that_pass_the_check(cli, tmp_path,
 
 
 def test_random_bytes_follow_their_pattern(cli, tmp_path):
-    source = """func.func @copy(%x: tensor<512xi16> {lanewise.random = "PATTERN"}) -> tensor<512xi16> {
+    source = """func.func @copy(%x: tensor<512xi16> {lanewise.random = "PATTERN"})
+        -> tensor<512xi16> {
       return %x : tensor<512xi16>
     }"""
     cli("run", "-", "-t", "gfx942", "-o", "y.npy", stdin=source.replace("PATTERN", "?a7?"))
@@ -30,10 +31,13 @@ def test_random_bytes_follow_their_pattern(cli, tmp_path):
     assert "must be pairs" in done.stderr
 
 
-def test_explain_profile_and_tune_take_the_shorthand(cli, tmp_path):
+def test_explain_profile_and_tune_take_the_shorthand(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("LANEWISE_TUNING_DIR", str(tmp_path / "tuned"))
     problem = ["8x64x256", "--weights", "awq,group=64", "-t", "mi300x"]
     assert cli.json("explain", *problem)["kernels"]
     assert cli.json("profile", *problem)["modelled_seconds"] > 0
+    cli("tune", *problem, "--candidates", 2)
+    assert list((tmp_path / "tuned").glob("*.json"))
     cli("compile", *problem, "-o", "layer")
     arguments = json.loads((tmp_path / "layer/manifest.json").read_text())["arguments"]
     assert [(each["name"], each["shape"]) for each in arguments] == [

@@ -70,10 +70,10 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("seed", range(int(first), int(last or int(first) + 1)))
 
 
-def draw_demands(rng):
+def draw_demands(rng, packed=0.3):
     """Options that every valid program can meet, so that a refusal of them is a failure."""
     demands = ["--set=address_bits=64"] if rng.random() < 0.25 else []
-    if rng.random() < 0.3:
+    if rng.random() < packed:
         demands.append(f"--data-tiling={rng.choice(['rhs', 'rhs', 'all'])}")
     return demands
 
@@ -111,15 +111,19 @@ def run_drawn(cli, instructions, seed, pytestconfig):
     gpu = pytestconfig.getoption("gpu")
     device = [f"--device={'cuda' if gpu.startswith('sm_') else 'hip'}"] if gpu else ["--sanitize"]
 
-    def run(rng, text, arguments, draw_wishes):
-        (cli.folder / "drawn.mlir").write_text(text)
+    def run(rng, source, arguments, draw_wishes, packed=0.3):
+        """The source is MLIR text, or the words of a shorthand."""
+        problem, text = source, ""
+        if isinstance(source, str):
+            problem, text = ["drawn.mlir"], source
+            (cli.folder / "drawn.mlir").write_text(text)
         target = gpu or rng.choice(TARGETS)
         likely = [row["mnemonic"] for row in instructions[target] if f"x{row['lhs']}>" in text]
-        demands, wishes = draw_demands(rng), draw_wishes(rng, target, likely)
-        command = ["compile", "drawn.mlir", "-t", target, *demands, "-o", "drawn", "--json"]
+        demands, wishes = draw_demands(rng, packed), draw_wishes(rng, target, likely)
+        command = ["compile", *problem, "-t", target, *demands, "-o", "drawn", "--json"]
         while (done := cli(*command, *wishes, status=None)).returncode == 2 and wishes:
             wishes.pop()
-        options = shlex.join(["-t", target, *demands, *wishes])
+        options = shlex.join([*problem, "-t", target, *demands, *wishes])
         print(f"to repeat: pytest tests/differential --seeds {seed}  # {options}")
         assert done.returncode == 0, done.stderr
         sizes = json.loads(done.stdout)["sizes"]
