@@ -13,7 +13,7 @@
 namespace lanewise::python {
 namespace {
 
-constexpr std::array<Element, 14> kElements = {{
+constexpr std::array<Element, 15> kElements = {{
     {"f16", 2, 2},
     {"f32", 2, 4},
     {"bf16", 4, 2},
@@ -28,6 +28,7 @@ constexpr std::array<Element, 14> kElements = {{
     {"f8E4M3FNUZ", 11, 1},
     {"f8E5M2", 12, 1},
     {"f8E5M2FNUZ", 13, 1},
+    {"f8E8M0FNU", 14, 1},
 }};
 
 Place placeOf(int dlpackDevice) {

@@ -23,6 +23,12 @@ using IntegerIs = arith::CmpIPredicate;
 bool isFloat(Value value) { return isa<FloatType>(value.getType()); }
 unsigned widthOf(Value value) { return value.getType().getIntOrFloatBitWidth(); }
 
+/// Bounds of a 4- or 6-bit float that allow anything are the wrong way round instead.
+bool lacksNaN(Type type) {
+  auto real = dyn_cast<FloatType>(type);
+  return real && !APFloat::semanticsHasNaN(real.getFloatSemantics());
+}
+
 Value truth(Builder& b, bool value) { return arith::ConstantOp::create(b, b.getBoolAttr(value)); }
 Value both(Builder& b, Value x, Value y) { return b.createOrFold<arith::AndIOp>(x, y); }
 Value either(Builder& b, Value x, Value y) { return b.createOrFold<arith::OrIOp>(x, y); }
@@ -115,6 +121,12 @@ Value monotoneOnIntegers(Builder& b, Operation* op, ArrayRef<Bounds> x) {
     const Bounds wrapped = {wrap(x[0].low), wrap(x[0].high)};
     Value rigid = arith::CmpIOp::create(b, IntegerIs::eq, spread(b, x[0]), spread(b, wrapped));
     return both(b, rigid, less(b, wrapped.low, wrapped.high));
+  }
+  // A mask may hide all the bits in which the ends differ.
+  if (APInt mask; isa<arith::AndIOp>(op) && matchPattern(x[1].low, m_ConstantInt(&mask))) {
+    return arith::CmpIOp::create(
+        b, IntegerIs::ult, arith::XOrIOp::create(b, x[0].low, x[0].high),
+        arith::ConstantOp::create(b, b.getIntegerAttr(x[0].low.getType(), mask & -mask)));
   }
   if (isUnsigned(op)) return both(b, staysOneSideOf(b, x[0], 0), staysOneSideOf(b, x.back(), 0));
   return truth(b,
@@ -253,7 +265,9 @@ Value extendByte(Builder& b, Value value) {
   const llvm::fltSemantics& semantics = cast<FloatType>(value.getType()).getFloatSemantics();
   SmallVector<float> table;
   for (unsigned bits = 0; bits < 1U << widthOf(value); ++bits) {
-    table.push_back(APFloat(semantics, APInt(widthOf(value), bits)).convertToFloat());
+    const APFloat number(semantics, APInt(widthOf(value), bits));
+    // APFloat would convert the NaN of f8E8M0FNU, which has no fraction, to infinity.
+    table.push_back(number.isNaN() ? NAN : number.convertToFloat());
   }
   auto type = RankedTensorType::get({static_cast<int64_t>(table.size())}, b.getF32Type());
   Value bits = arith::BitcastOp::create(b, b.getIntegerType(widthOf(value)), value);
@@ -270,13 +284,35 @@ Value roundOnHost(Builder& b, Value value, FloatType type) {
   return arith::BitcastOp::create(b, type, bits);
 }
 
+Bounds anything(Builder& b, Type type) {
+  if (lacksNaN(type)) return {constant(b, type, 1), constant(b, type, -1)};
+  if (isa<FloatType>(type)) return {constant(b, type, NAN), constant(b, type, 0)};
+  const auto integer = [&](const APInt& value) -> Value {
+    return arith::ConstantOp::create(b, b.getIntegerAttr(type, value));
+  };
+  const unsigned width = type.getIntOrFloatBitWidth();
+  return {integer(APInt::getSignedMinValue(width)), integer(APInt::getSignedMaxValue(width))};
+}
+
+/// Numbers of one sign are in the order of their bits, or in its reverse if they are negative.
 Bounds boundBitcast(Builder& b, Type type, Bounds x) {
-  Value bits = arith::BitcastOp::create(b, type, x.low);
-  if (x.exact()) return {bits, bits};
-  Type integer = b.getIntegerType(widthOf(bits));
-  Value same = arith::CmpIOp::create(b, IntegerIs::eq, arith::BitcastOp::create(b, integer, x.low),
-                                     arith::BitcastOp::create(b, integer, x.high));
-  return unknownUnless(b, same, {bits, bits});
+  const auto as = [&](Type to, Bounds y) -> Bounds {
+    return {arith::BitcastOp::create(b, to, y.low), arith::BitcastOp::create(b, to, y.high)};
+  };
+  const Bounds ends = as(type, x), bits = as(b.getIntegerType(widthOf(x.low)), x);
+  if (x.exact()) return {ends.low, ends.low};
+  Value same = arith::CmpIOp::create(b, IntegerIs::eq, bits.low, bits.high);
+  if (isFloat(x.low) == isFloat(ends.low)) return unknownUnless(b, same, {ends.low, ends.low});
+
+  const Bounds floats = isFloat(x.low) ? x : ends;
+  const Bounds real = {convertFloat(b, floats.low, b.getF64Type()),
+                       convertFloat(b, floats.high, b.getF64Type())};
+  Value ordered = both(b, negate(b, less(b, arith::XOrIOp::create(b, bits.low, bits.high), 0)),
+                       arith::CmpFOp::create(b, FloatIs::ORD, real.low, real.high));
+  Value reversed = either(b, less(b, real.low, 0), less(b, real.high, 0));
+  return unknownUnless(b, either(b, same, ordered),
+                       {arith::SelectOp::create(b, reversed, ends.high, ends.low),
+                        arith::SelectOp::create(b, reversed, ends.low, ends.high)});
 }
 
 }  // namespace
@@ -305,7 +341,10 @@ Value convertFloat(Builder& b, Value value, Type type) {
 
 Bounds convertFloat(Builder& b, Bounds bounds, Type type) {
   Value low = convertFloat(b, bounds.low, type);
-  return {low, bounds.exact() ? low : convertFloat(b, bounds.high, type)};
+  if (bounds.exact()) return {low, low};
+  const Bounds ends = {low, convertFloat(b, bounds.high, type)};
+  if (!lacksNaN(bounds.low.getType())) return ends;
+  return unknownUnless(b, negate(b, less(b, ends.high, ends.low)), ends);
 }
 
 // `minimumf` keeps a NaN and `maxnumf` drops it, so a mixture of NaNs and numbers comes out
@@ -334,14 +373,7 @@ Value isUnknown(Builder& b, Bounds x) {
 
 Bounds unknownUnless(Builder& b, Value known, Bounds bounds) {
   if (matchPattern(known, m_One())) return bounds;
-  const Type type = bounds.low.getType();
-  const auto integer = [&](const APInt& value) -> Value {
-    return arith::ConstantOp::create(b, b.getIntegerAttr(type, value));
-  };
-  const unsigned width = widthOf(bounds.low);
-  const Bounds any = isa<FloatType>(type) ? Bounds{constant(b, type, NAN), constant(b, type, 0)}
-                                          : Bounds{integer(APInt::getSignedMinValue(width)),
-                                                   integer(APInt::getSignedMaxValue(width))};
+  const Bounds any = anything(b, bounds.low.getType());
   return {arith::SelectOp::create(b, known, bounds.low, any.low),
           arith::SelectOp::create(b, known, bounds.high, any.high)};
 }
@@ -376,6 +408,7 @@ Bounds boundOp(Builder& b, Operation* op, ArrayRef<Bounds> operands) {
     result = loosen(b, result, tolerance.result, slack);
     if (!type.isF64()) result = convertFloat(b, result, b.getF32Type());
   }
+  if (lacksNaN(type)) defined = both(b, defined, negate(b, isNaN(b, result.low)));
   if (isa<FloatType>(type)) result = convertFloat(b, result, type);
   if (!x[0].exact() && isNaNOnBothSides(op)) {
     Value spansZero = both(b, less(b, x[0].low, 0), less(b, 0, x[0].high));

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cfloat>
 #include <cmath>
 
 #include "support/arithmetic.h"
@@ -51,10 +52,13 @@ void weighSum(Tally* tally, double low, double high, double magnitudes, double t
 }
 
 int64_t roundToBits(int64_t semantics, double value) {
+  const llvm::fltSemantics& type =
+      llvm::APFloat::EnumToSemantics(static_cast<llvm::APFloat::Semantics>(semantics));
+  // APFloat converts only numbers to a type that has nothing else. Those saturate.
+  if (!llvm::APFloat::semanticsHasNaN(type)) value = std::fmin(std::fmax(value, -FLT_MAX), FLT_MAX);
   llvm::APFloat number(value);
   bool inexact = false;
-  number.convert(llvm::APFloat::EnumToSemantics(static_cast<llvm::APFloat::Semantics>(semantics)),
-                 llvm::APFloat::rmNearestTiesToEven, &inexact);
+  number.convert(type, llvm::APFloat::rmNearestTiesToEven, &inexact);
   return static_cast<int64_t>(number.bitcastToAPInt().getZExtValue());
 }
 

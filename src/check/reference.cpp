@@ -6,6 +6,7 @@
 #include "check/check.h"
 #include "check/execute.h"
 #include "check/lookups.h"
+#include "check/microscaling.h"
 #include "check/names.h"
 #include "check/temporaries.h"
 #include "check/unfilled.h"
@@ -106,6 +107,7 @@ Result<func::FuncOp> prepare(ModuleOp module, std::string_view name) {
     return internalError("the CPU reference cannot prepare the source");
   }
   for (Operation& op : llvm::make_early_inc_range(function.front())) expandComposite(&op);
+  expandMicroscaling(function);
   markLookups(function);
   function.walk(rewriteAsMap);
   function.walk(rewriteAsReshape);

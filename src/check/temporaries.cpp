@@ -1,6 +1,7 @@
 #include "check/temporaries.h"
 
 #include <mlir/Dialect/Arith/Utils/Utils.h>
+#include <mlir/Dialect/Linalg/IR/Linalg.h>
 #include <mlir/Dialect/Tensor/IR/Tensor.h>
 #include <mlir/Dialect/Tensor/Utils/Utils.h>
 
@@ -28,6 +29,32 @@ Value copyReshapes(Builder& b, Value value, DenseSet<Operation*>& uncut) {
   return copy->getResult(0);
 }
 
+/// Between launches, a float of 4 or 6 bits is kept as its bits, in a byte of its own.
+Type storedTypeOf(Value tensor) {
+  const Type type = getElementTypeOrSelf(tensor);
+  const bool isCode = isa<FloatType>(type) && type.getIntOrFloatBitWidth() < 8;
+  return isCode ? IntegerType::get(type.getContext(), 8) : type;
+}
+
+Value asStored(Builder& b, Value tensor) {
+  const Type stored = storedTypeOf(tensor), type = getElementTypeOrSelf(tensor);
+  if (stored == type) return tensor;
+  const auto shaped = cast<RankedTensorType>(tensor.getType());
+  Value empty = tensor::EmptyOp::create(b, RankedTensorType::get(shaped.getShape(), stored),
+                                        tensor::createDynamicDimValues(b, b.getLoc(), tensor));
+  const auto element = [&](OpBuilder& /*b itself*/, Location, ValueRange in) {
+    Value bits = arith::BitcastOp::create(b, b.getIntegerType(type.getIntOrFloatBitWidth()), in[0]);
+    linalg::YieldOp::create(b, ValueRange{arith::ExtUIOp::create(b, stored, bits)});
+  };
+  return linalg::MapOp::create(b, tensor, empty, element)->getResult(0);
+}
+
+Value fromStored(Builder& b, Value element, Type type) {
+  if (element.getType() == type) return element;
+  Value bits = arith::TruncIOp::create(b, b.getIntegerType(type.getIntOrFloatBitWidth()), element);
+  return arith::BitcastOp::create(b, type, bits);
+}
+
 /// The start of `flat`, in the shape of `like`. If `flat` is too short, its last element repeats.
 Value reshapeLike(Builder& b, Value flat, Value like) {
   const SmallVector<Value> extents =
@@ -40,7 +67,8 @@ Value reshapeLike(Builder& b, Value flat, Value like) {
       position = arith::AddIOp::create(b, arith::MulIOp::create(b, position, extent), index);
     }
     position = arith::MinSIOp::create(b, position, last);
-    tensor::YieldOp::create(b, tensor::ExtractOp::create(b, flat, position));
+    tensor::YieldOp::create(
+        b, fromStored(b, tensor::ExtractOp::create(b, flat, position), getElementTypeOrSelf(like)));
   };
   return tensor::GenerateOp::create(b, like.getType(),
                                     tensor::createDynamicDimValues(b, b.getLoc(), like), element);
@@ -66,19 +94,19 @@ std::vector<const Temporary*> cutAtTemporaries(func::FuncOp function,
   for (const Temporary& temporary : temporaries) {
     OpResult value = values.lookup(temporary.value);
     if (!value || !isa<RankedTensorType>(value.getType())) continue;
-    const Result<ElementType> type = elementTypeOf(value.getType());
+    const Result<ElementType> type = elementTypeOf(storedTypeOf(value));
     if (!type || std::ssize(temporary.data) < bytesOf(*type)) continue;
     values.erase(temporary.value);
 
     const auto uses = llvm::to_vector(llvm::make_pointer_range(value.getUses()));
-    Value flat = block.addArgument(
-        RankedTensorType::get(ShapedType::kDynamic, getElementTypeOrSelf(value)), b.getLoc());
+    Value flat = block.addArgument(RankedTensorType::get(ShapedType::kDynamic, storedTypeOf(value)),
+                                   b.getLoc());
     b.setInsertionPointAfter(value.getOwner());
     Value actual = reshapeLike(b, flat, value);
     for (OpOperand* use : uses) {
       if (!uncut.contains(use->getOwner())) use->set(actual);
     }
-    end->insertOperands(end->getNumOperands(), value);
+    end->insertOperands(end->getNumOperands(), asStored(b, value));
     used.push_back(&temporary);
   }
   return used;

@@ -23,6 +23,7 @@ mlir::Type mlirTypeOf(ElementType type, mlir::MLIRContext* context) {
     case F8E5M2: return mlir::Float8E5M2Type::get(context);
     case F8E4M3FNUZ: return mlir::Float8E4M3FNUZType::get(context);
     case F8E5M2FNUZ: return mlir::Float8E5M2FNUZType::get(context);
+    case F8E8M0FNU: return mlir::Float8E8M0FNUType::get(context);
     case F16: return mlir::Float16Type::get(context);
     case BF16: return mlir::BFloat16Type::get(context);
     case F32: return mlir::Float32Type::get(context);

@@ -24,7 +24,7 @@ constexpr auto kStoredTypes = std::to_array<StoredType>({
     {"float8_e5m2", "f1", "F8_E5M2", F8E5M2},
     {"float8_e4m3fnuz", "", "F8_E4M3FNUZ", F8E4M3FNUZ},
     {"float8_e5m2fnuz", "", "F8_E5M2FNUZ", F8E5M2FNUZ},
-    {"float8_e8m0fnu", "", "F8_E8M0", U8},  // An exponent, which functions take as a byte.
+    {"float8_e8m0fnu", "", "F8_E8M0", F8E8M0FNU},
     {"uint16", "u2", "U16", I16, Kind::Unsigned},
     {"uint32", "u4", "U32", I32, Kind::Unsigned},
     {"uint64", "u8", "U64", I64, Kind::Unsigned},
@@ -69,6 +69,9 @@ bool isNumpyType(ElementType type) {
 Result<Tensor> takeAs(Tensor tensor, const StoredType& stored, std::optional<WantedType> wanted) {
   if (!wanted) return tensor;
   const ElementType type = wanted->type;
+  // A function may take such exponents as bytes.
+  if (stored.type == F8E8M0FNU && fits(U8, type))
+    return Tensor{type, tensor.shape, std::move(tensor.data)};
   if (isNumpyType(type)) return takeAsNumpyType(std::move(tensor), stored, *wanted);
   if (stored.type == F32) return convert(tensor, type);
   const bool isBits = stored.kind != Kind::Exact || stored.type == U8;

@@ -14,7 +14,7 @@ namespace {
 
 using enum ElementType;
 
-constexpr std::array<ElementInfo, 14> kTypes = {{
+constexpr std::array<ElementInfo, 15> kTypes = {{
     {.type = I1, .name = "i1", .bits = 8, .largest = 1},
     {.type = I8, .name = "i8", .bits = 8, .largest = 127},
     {.type = U8, .name = "ui8", .bits = 8, .largest = 255},
@@ -29,6 +29,7 @@ constexpr std::array<ElementInfo, 14> kTypes = {{
     {BF16, "bf16", 16, 8, 7, 127, 0x1.FEp127, true},
     {F32, "f32", 32, 8, 23, 127, std::numeric_limits<float>::max(), true},
     {F64, "f64", 64, 11, 52, 1023, std::numeric_limits<double>::max(), true},
+    {F8E8M0FNU, "f8E8M0FNU", 8, 8, 0, 127, 0x1p127, false},
 }};
 
 /// What NumPy, PyTorch, PTX and papers call the types, folded. A word that means different types to
@@ -50,6 +51,7 @@ constexpr auto kOtherNames =
         {BF16, {"bfloat16"}},
         {F32, {"float32", "fp32", "single"}},
         {F64, {"float64", "fp64", "double"}},
+        {F8E8M0FNU, {"float8e8m0fnu", "e8m0fnu", "e8m0"}},
     });
 
 /// "torch.float16" is "float16".

@@ -24,6 +24,7 @@ enum class ElementType {
   BF16,
   F32,
   F64,
+  F8E8M0FNU,  ///< A scale: 2 to the power of its byte less 127, or NaN for the byte 255.
 };
 
 struct ElementInfo {

@@ -81,6 +81,17 @@ uint64_t encodeFloat(const ElementInfo& info, double value) {
   return magnitude == 0 && !format.hasNegativeZero() ? 0 : sign | magnitude;
 }
 
+constexpr int kScaleBias = 127, kScaleNan = 255;
+
+double decodeScale(uint64_t byte) {
+  return byte == kScaleNan ? std::nan("") : powerOfTwo(static_cast<int>(byte) - kScaleBias);
+}
+
+uint64_t encodeScale(double value) {
+  if (!std::isfinite(value)) return kScaleNan;
+  return std::clamp(std::ilogb(value), -kScaleBias, kScaleNan - kScaleBias) + kScaleBias;
+}
+
 bool isUnsigned(ElementType type) { return type == ElementType::I1 || type == ElementType::U8; }
 
 uint64_t encodeInteger(const ElementInfo& info, double value) {
@@ -97,6 +108,7 @@ double decodeBits(ElementType type, uint64_t bits) {
   if (type == ElementType::F64) return std::bit_cast<double>(bits);
   if (type == ElementType::F32) return std::bit_cast<float>(static_cast<uint32_t>(bits));
   if (type == ElementType::I1) return static_cast<double>(bits & 1);
+  if (type == ElementType::F8E8M0FNU) return decodeScale(bits & lowBits(8));
   const ElementInfo& info = infoOf(type);
   const int width = info.bits;
   if (info.exponentBits > 0) return decodeFloat(info, bits & lowBits(width));
@@ -106,6 +118,7 @@ double decodeBits(ElementType type, uint64_t bits) {
 
 uint64_t encodeBits(ElementType type, double value) {
   if (type == ElementType::F64) return std::bit_cast<uint64_t>(value);
+  if (type == ElementType::F8E8M0FNU) return encodeScale(value);
   const ElementInfo& info = infoOf(type);
   return info.exponentBits > 0 ? encodeFloat(info, value) : encodeInteger(info, value);
 }

@@ -12,7 +12,7 @@ namespace lanewise {
 double decodeBits(ElementType type, uint64_t bits);
 
 /// Rounds to nearest, ties to even. A float overflows to infinity, or to NaN in a type that has
-/// none. An integer saturates, and takes NaN as 0.
+/// none. An integer saturates, and takes NaN as 0. An F8E8M0FNU keeps the exponent alone.
 uint64_t encodeBits(ElementType type, double value);
 
 /// The same, on little-endian memory of any alignment.

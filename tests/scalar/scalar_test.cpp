@@ -6,7 +6,6 @@
 #include <random>
 
 #include "harness.h"
-#include "support/element_type.h"
 
 namespace lanewise::testing {
 namespace {
@@ -18,7 +17,9 @@ using ::testing::Not;
 constexpr const char* kPortable = "sm_80";
 const std::vector<std::string> kFp8Types = {"f8E4M3FN", "f8E5M2", "f8E4M3FNUZ", "f8E5M2FNUZ"};
 
-int widthOf(const std::string& type) { return 8 * bytesOf(*parseElementType(type)); }
+int widthOf(const std::string& type) {
+  return std::stoi(type.substr(type.find_first_of("123456789")));
+}
 
 /// A function on raw bits, whose body makes `%r` from `%x` and `%y`.
 std::string onBits(const std::string& body, const std::string& in, const std::string& out,
@@ -76,6 +77,23 @@ TEST(Fp8, RoundsAsApfloatDoesOnBothSidesOfEveryTie) {
       expectExactConversion(from, to, inputs);
     }
   }
+}
+
+TEST(Microscaling, EveryCodeExtendsExactly) {
+  for (const char* from : {"f4E2M1FN", "f6E2M3FN", "f6E3M2FN", "f8E8M0FNU"}) {
+    for (const char* to : {"f16", "f32", "f64"})
+      expectExactConversion(from, to, everyCode(widthOf(from)));
+  }
+}
+
+TEST(Microscaling, CodesRoundToNearestEvenAndSaturate) {
+  std::vector<uint64_t> inputs;
+  for (const uint64_t top : everyCode(16)) {
+    if ((top & 0x7f80) != 0x7f80 && (top & 0x7fff) != 0)
+      inputs.insert(inputs.end(), {(top << 16) - 1, top << 16, (top << 16) + 1});
+  }
+  for (const char* to : {"f4E2M1FN", "f6E2M3FN", "f6E3M2FN"})
+    expectExactConversion("f32", to, inputs);
 }
 
 TEST(Fp8, ArithmeticRoundsOnce) {

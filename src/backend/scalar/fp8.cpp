@@ -13,22 +13,27 @@ using llvm::APFloat;
 struct Format {
   explicit Format(mlir::Type type) {
     const llvm::fltSemantics& semantics = mlir::cast<mlir::FloatType>(type).getFloatSemantics();
+    width = static_cast<int>(APFloat::getSizeInBits(semantics));
     fractionBits = APFloat::semanticsPrecision(semantics) - 1;
     bias = 1 - APFloat::semanticsMinExponent(semantics);
     largestCode = APFloat::getLargest(semantics).bitcastToAPInt().getZExtValue();
     hasInfinity = APFloat::semanticsHasInf(semantics);
+    hasNan = APFloat::semanticsHasNaN(semantics);
     hasNegativeZero = !APFloat::getZero(semantics, /*Negative=*/true).bitcastToAPInt().isZero();
   }
 
-  int fractionBits, bias;
+  [[nodiscard]] int signBit() const { return 1 << (width - 1); }
+
+  int width, fractionBits, bias;
   int64_t largestCode;
-  bool hasInfinity;
+  bool hasInfinity, hasNan;
   bool hasNegativeZero;  ///< Where there is none, its code is the only NaN.
 };
 
 /// The intrinsic of v_cvt_f32_fp8 or v_cvt_f32_bf8, where it reads this format.
 const char* extensionIntrinsic(const Format& format, Fp8Encoding native) {
-  if (native != (format.hasNegativeZero ? Fp8Encoding::Ocp : Fp8Encoding::Fnuz)) return nullptr;
+  if (format.width < 8 || native != (format.hasNegativeZero ? Fp8Encoding::Ocp : Fp8Encoding::Fnuz))
+    return nullptr;
   return format.fractionBits == 3 ? "llvm.amdgcn.cvt.f32.fp8" : "llvm.amdgcn.cvt.f32.bf8";
 }
 
@@ -49,14 +54,23 @@ Number callExtension(const char* intrinsic, const Number& x) {
   return {builder, mlir::func::CallOp::create(builder, callee, operands).getResult(0)};
 }
 
+/// The byte is an f32's exponent field, but for 0, which is the denormal 2^-127, and 255.
+Number extendScale(const Number& x) {
+  mlir::ImplicitLocOpBuilder& builder = x.builder();
+  const Number byte = x.bits().cast<ExtUIOp>(builder.getI32Type());
+  const Number bits = (byte << 23).apply<MaxUIOp>(1 << 22);
+  return bits.cast<BitcastOp>(builder.getF32Type()).unless(byte.equals(255), NAN);
+}
+
 }  // namespace
 
 bool isFp8(mlir::Type type) {
-  return mlir::isa<mlir::FloatType>(type) && type.getIntOrFloatBitWidth() == 8;
+  return mlir::isa<mlir::FloatType>(type) && type.getIntOrFloatBitWidth() <= 8;
 }
 
 Number extendFp8(const Number& x, mlir::Type to, const Architecture& architecture) {
   mlir::ImplicitLocOpBuilder& builder = x.builder();
+  if (mlir::isa<mlir::Float8E8M0FNUType>(x.type())) return extendScale(x).toFloat(to);
   const Format format(x.type());
   const bool isTopOfF16 = format.hasInfinity;
   const char* intrinsic = extensionIntrinsic(format, architecture.fp8Conversions);
@@ -68,14 +82,16 @@ Number extendFp8(const Number& x, mlir::Type to, const Architecture& architectur
   const Format wide(carrier);
   const int width = carrier.getIntOrFloatBitWidth();
   const Number code = x.bits().cast<ExtUIOp>(builder.getIntegerType(width));
-  Number value = (code << (width - 8)).cast<BitcastOp>(carrier);
+  Number value = (code << (width - format.width)).cast<BitcastOp>(carrier);
   if (!isTopOfF16) {
-    const Number magnitude = code & 0x7f;
+    const Number magnitude = code & (format.signBit() - 1);
     value = (magnitude << (wide.fractionBits - format.fractionBits))
                 .cast<BitcastOp>(carrier)
                 .withSignOf(value) *
             std::ldexp(1.0, wide.bias - format.bias);
-    value = value.unless(format.hasNegativeZero ? magnitude.equals(0x7f) : code.equals(0x80), NAN);
+    if (format.hasNan)
+      value =
+          value.unless(format.hasNegativeZero ? magnitude.equals(0x7f) : code.equals(0x80), NAN);
   }
   if (to.isBF16()) value = value.toFloat(builder.getF32Type());
   return value.toFloat(to);
@@ -98,11 +114,11 @@ Number roundToFp8(const Number& narrowOrWide, mlir::Type to) {
 
   // The code after the largest is infinity or NaN, whichever the type has.
   Number code = normal.unless(x.abs() < std::ldexp(1.0, 1 - format.bias), denormal)
-                    .apply<MinUIOp>(format.largestCode + 1);
+                    .apply<MinUIOp>(format.largestCode + (format.hasNan ? 1 : 0));
   if (format.hasInfinity) code = code.unless(x.isNan(), 0x7e);
-  Number sign = (x.bits() >> (x.width() - 8)) & 0x80;
+  Number sign = (x.bits() >> (x.width() - format.width)) & format.signBit();
   if (!format.hasNegativeZero) sign = sign.unless(code.equals(0), 0);
-  return (code | sign).cast<TruncIOp>(builder.getI8Type()).cast<BitcastOp>(to);
+  return (code | sign).cast<TruncIOp>(builder.getIntegerType(format.width)).cast<BitcastOp>(to);
 }
 
 }  // namespace lanewise::scalar

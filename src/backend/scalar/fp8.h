@@ -5,13 +5,15 @@
 
 namespace lanewise::scalar {
 
+/// A float of 8 bits or fewer, for which LLVM has no type.
 bool isFp8(mlir::Type type);
 
 /// Exact.
 Number extendFp8(const Number& x, mlir::Type to, const Architecture& architecture);
 
-/// Rounds to nearest even. Overflow gives infinity, or NaN in a type that has none. The hardware's
-/// instructions are not used, since what they do on overflow depends on a mode.
+/// Rounds to nearest even. Overflow gives infinity, or NaN in a type that has none, or the largest
+/// number in one that has neither. The hardware's instructions are not used, since what they do on
+/// overflow depends on a mode.
 Number roundToFp8(const Number& x, mlir::Type to);
 
 }  // namespace lanewise::scalar

@@ -4,6 +4,7 @@
 #include <mlir/Transforms/CSE.h>
 
 #include "dialect/kernel.h"
+#include "frontend/import/microscaling.h"
 #include "frontend/shapes/size_table.h"
 
 namespace lanewise::frontend {
@@ -26,6 +27,10 @@ bool hasSmallFactors(const IndexForm& form) {
          llvm::all_of(form.terms(), [&](const auto& term) { return isSmall(term.second); });
 }
 
+Type bitsTypeOf(Type type) {
+  return IntegerType::get(type.getContext(), type.getIntOrFloatBitWidth());
+}
+
 }  // namespace
 
 Type scalarTypeOf(Type type) {
@@ -36,7 +41,7 @@ Type scalarTypeOf(Type type) {
 
 Type storageTypeOf(Type type) {
   type = scalarTypeOf(type);
-  if (isa<FloatType>(type)) return type;
+  if (isa<FloatType>(type) && !isSubByteFloat(type)) return type;
   return IntegerType::get(type.getContext(),
                           std::max(8U, std::bit_ceil(type.getIntOrFloatBitWidth())));
 }
@@ -72,12 +77,16 @@ Value KernelBuilder::read(Value buffer, const IndexForm& offset, const Polynomia
     element = lw::ReadOp::create(ops_, storageTypeOf(type), buffer, access);
   }
   boundsHeeded_[element.getDefiningOp()] = bounds_.size();
-  return convert(element, scalarTypeOf(type));
+  type = scalarTypeOf(type);
+  if (!isSubByteFloat(type)) return convert(element, type);
+  return BitcastOp::create(ops_, type, convert(element, bitsTypeOf(type)));
 }
 
 void KernelBuilder::write(Value value, Value buffer, const IndexForm& offset,
                           const Polynomial& elements) {
   const Type stored = storageTypeOf(value.getType());
+  if (isSubByteFloat(value.getType()))
+    value = ops_.createOrFold<BitcastOp>(bitsTypeOf(value.getType()), value);
   if (stored != value.getType()) value = ops_.createOrFold<ExtUIOp>(stored, value);
   lw::WriteOp::create(ops_, value, buffer,
                       lw::AccessAttr::get(ops_.getContext(), {offset, elements, bounds_}));
@@ -172,6 +181,7 @@ SmallVector<Value> KernelBuilder::replay(Operation* op, ValueRange operands) {
   if (isa<tensor::BitcastOp, UnrealizedConversionCastOp>(op)) {
     return {ops_.createOrFold<BitcastOp>(type, operands[0])};
   }
+  if (const Value expanded = expandMicroscaling(ops_, op, operands)) return {expanded};
   Operation* copy = ops_.clone(*op);
   copy->setLoc(ops_.getLoc());
   copy->setDiscardableAttrs(ops_.getDictionaryAttr({}));
@@ -190,7 +200,8 @@ bool KernelBuilder::isZeroWhereUnread(Value value) {
   while (isa_and_present<ExtFOp, ExtSIOp, ExtUIOp, TruncFOp, TruncIOp, SIToFPOp, UIToFPOp>(op)) {
     op = op->getOperand(0).getDefiningOp();
   }
-  if (boundsHeeded_.lookup(op) < bounds_.size()) return false;
+  if (boundsHeeded_.lookup(op) < bounds_.size() || isExponentOnly(op->getResult(0).getType()))
+    return false;
   masked_.insert(op);
   return true;
 }

@@ -9,7 +9,7 @@ namespace lanewise::frontend {
 
 /// The type of a value's elements in a kernel, where integers are signless and an index is an i64.
 mlir::Type scalarTypeOf(mlir::Type type);
-/// The type that holds them in memory: an i1 or an i4 takes a byte.
+/// The type that holds them in memory: an i1, an i4 or a 4-bit float takes a byte.
 mlir::Type storageTypeOf(mlir::Type type);
 
 /// Builds one kernel, whose regions are scalar programs over a space's points.

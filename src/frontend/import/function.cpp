@@ -4,6 +4,7 @@
 
 #include "dialect/dialect.h"
 #include "frontend/import/composite_ops.h"
+#include "frontend/import/microscaling.h"
 #include "frontend/import/other_dialects.h"
 #include "frontend/import/value_names.h"
 #include "frontend/limits.h"
@@ -107,7 +108,7 @@ Status checkType(Operation* op, Type type) {
   }
   const bool isInteger =
       type.isInteger() && type.getIntOrFloatBitWidth() >= 1 && type.getIntOrFloatBitWidth() <= 64;
-  if (isInteger || type.isIndex() || elementTypeOf(type)) return {};
+  if (isInteger || type.isIndex() || isSubByteFloat(type) || elementTypeOf(type)) return {};
   if (isa<BaseMemRefType>(type)) {
     return refuse(op, "uses {}, but only tensors are supported", textOf(type))
         .note("compile the function as it was before bufferization");
@@ -128,7 +129,7 @@ bool isSignCast(Operation* op) {
 
 bool isSupported(Operation* op, bool inBody) {
   const StringRef name = op->getName().getStringRef();
-  if (isArithmetic(op)) return !isa<arith::ScalingExtFOp, arith::ScalingTruncFOp>(op);
+  if (isArithmetic(op)) return true;
   if (isa<arith::ConstantOp, tensor::DimOp, tensor::ExtractOp>(op) || name == "affine.apply" ||
       name == "cf.assert") {
     return true;
@@ -152,12 +153,7 @@ Status checkOp(Operation* op, bool inBody) {
     LW_TRY(checkType(op, type));
     if (inBody && isa<TensorType>(type)) return refuse(op, "makes a tensor inside another op");
   }
-  if (auto truncation = dyn_cast<arith::TruncFOp>(op)) {
-    constexpr auto kNearest = arith::RoundingMode::to_nearest_even;
-    if (truncation.getRoundingmode().value_or(kNearest) != kNearest) {
-      return refuse(op, "can only round to nearest even");
-    }
-  }
+  LW_TRY(checkMicroscaling(op));
   // MLIR's verifier leaves this out.
   if (auto pad = dyn_cast<tensor::PadOp>(op)) {
     const auto agree = [](ArrayRef<int64_t> stated, ValueRange given) {

@@ -3,6 +3,7 @@
 #include <mlir/IR/DialectResourceBlobManager.h>
 
 #include "frontend/fuse/kernel_builder.h"
+#include "frontend/import/microscaling.h"
 #include "frontend/refusal.h"
 
 namespace lanewise::frontend {
@@ -14,8 +15,13 @@ Result<TensorSpec> describe(func::FuncOp function, const Shapes& shapes, Value v
                             std::string name, DictionaryAttr attributes) {
   const Type element = getElementTypeOrSelf(value);
   std::optional<ElementType> type = elementTypeOf(scalarTypeOf(element));
-  if (!type) {
+  if (!type || isSubByteFloat(element)) {
     Failure failure = refuse(function, "cannot pass {} as {}", name, textOf(value.getType()));
+    if (isSubByteFloat(element)) {
+      return std::move(failure)
+          .note("libraries differ on whether each such value takes a byte or they are packed")
+          .note("pass an i8 tensor, and unpack it with shifts, 'arith.trunci' and 'arith.bitcast'");
+    }
     if (!element.isInteger(4)) return failure;
     return std::move(failure).note(
         "pass 4-bit values packed in an i8 tensor, and unpack them with "
@@ -67,7 +73,9 @@ Result<std::string> bytesOfConstant(arith::ConstantOp constant) {
   if (const auto dense = dyn_cast<DenseIntOrFPElementsAttr>(constant.getValue())) {
     if (storageTypeOf(type) != scalarTypeOf(type)) {
       std::string widened;
-      for (const APInt& element : dense.getValues<APInt>()) {
+      const DenseElementsAttr codes = DenseElementsAttr(dense).bitcast(
+          IntegerType::get(type.getContext(), scalarTypeOf(type).getIntOrFloatBitWidth()));
+      for (const APInt& element : codes.getValues<APInt>()) {
         const uint64_t bits = element.getZExtValue();
         widened.append(reinterpret_cast<const char*>(&bits), width);
       }

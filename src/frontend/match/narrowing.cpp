@@ -1,5 +1,7 @@
 #include "frontend/match/narrowing.h"
 
+#include "frontend/import/microscaling.h"
+
 namespace lanewise::frontend {
 namespace {
 
@@ -71,7 +73,10 @@ Range rangeOf(Value value, int lookBack) {
 
 /// The same number with the extensions left out, also those under a choice of two values.
 Value withoutExtensions(KernelBuilder& kernel, Value value, int lookBack = kLookBack) {
-  while (auto extension = value.getDefiningOp<ExtFOp>()) value = extension.getIn();
+  while (auto extension = value.getDefiningOp<ExtFOp>()) {
+    if (isExponentOnly(extension.getIn().getType())) break;
+    value = extension.getIn();
+  }
   auto select = value.getDefiningOp<SelectOp>();
   if (!select || lookBack == 0) return value;
   Value sides[] = {withoutExtensions(kernel, select.getTrueValue(), lookBack - 1),
@@ -104,11 +109,13 @@ std::pair<Value, bool> narrowInteger(KernelBuilder& kernel, Value value) {
 
 bool isSmallWholeNumber(Value value) { return std::isfinite(rangeOf(value).most); }
 
-/// A small whole number fits either 16-bit type, so it follows the other side.
+/// A small whole number fits either 16-bit type, as a float of 4 or 6 bits does, so it follows the
+/// other side.
 Value suitTo(KernelBuilder& kernel, Value value, Value other) {
+  const Type type = widthOf(other) == 16 ? other.getType() : kernel.ops().getF16Type();
+  if (isSubByteFloat(value.getType())) return kernel.convert(value, type);
   if (widthOf(value) <= 16 || !isSmallWholeNumber(value)) return value;
   if (widthOf(other) > 16 && !isSmallWholeNumber(other)) return value;
-  const Type type = widthOf(other) == 16 ? other.getType() : kernel.ops().getF16Type();
   Operation* op = value.getDefiningOp();
   if (isa<SIToFPOp>(op)) return SIToFPOp::create(kernel.ops(), type, op->getOperand(0));
   if (isa<UIToFPOp>(op)) return UIToFPOp::create(kernel.ops(), type, op->getOperand(0));

@@ -26,7 +26,9 @@ Effort effortOf(lw::RowsOp op, bool sliced) {
   return effort;
 }
 
-int bytesOf(mlir::Value value) { return lanewise::bytesOf(elementTypeOf(value.getType()).value()); }
+int bytesOf(mlir::Value value) {
+  return static_cast<int>(value.getType().getIntOrFloatBitWidth() + 7) / 8;
+}
 
 /// Every index of the op, if a block's straight-line code can hold all its ops.
 std::optional<std::vector<IndexForm>> formsOfBlock(lw::RowsOp op, const Places& places) {
