@@ -150,7 +150,8 @@ class EmulatedDevice final : public Emulator {
       total = selected.size();
     }
 
-    const uint64_t threads = options_.threads > 0
+    const uint64_t threads = context.launch.kernel->prints ? 1
+                             : options_.threads > 0
                                  ? options_.threads
                                  : llvm::hardware_concurrency().compute_thread_count();
     std::vector<std::unique_ptr<Workgroup>> workers(std::min(threads, total));
@@ -175,23 +176,30 @@ class EmulatedDevice final : public Emulator {
   /// A kernel may be decoded several times, and its hazards are reported once.
   void addHazards(const Program& program) {
     if (!sanitize_) return;
+    const std::shared_ptr<const KernelInfo> kernel = program.info();
     for (Finding& hazard : program.hazards()) {
+      const auto at = std::ranges::lower_bound(kernel->instructions, hazard.site->offset, {},
+                                               &InstructionInfo::offset);
+      if (at != kernel->instructions.end()) hazard.site->source = at->source;
       if (knownHazards_.insert(hazard.text()).second) findings_.push_back(std::move(hazard));
     }
   }
 
-  /// Of repeats, keeps the lowest workgroup's, so that the report does not depend on the threads.
+  /// Of repeats, keeps the lowest workgroup's first, so that the report does not depend on the
+  /// threads.
   void add(Finding finding) {
     const auto same = std::ranges::find_if(findings_, [&](const Finding& old) {
       if (old.kind != finding.kind || old.site.has_value() != finding.site.has_value())
         return false;
       if (!old.site) return old.message == finding.message;
-      return old.site->offset == finding.site->offset && old.site->kernel == finding.site->kernel;
+      const bool sharesCause = !old.cause.empty() && old.cause == finding.cause;
+      return (sharesCause || old.site->offset == finding.site->offset) &&
+             old.site->kernel == finding.site->kernel;
     });
     if (same == findings_.end()) return findings_.push_back(std::move(finding));
     const uint64_t occurrences = same->occurrences + finding.occurrences;
     const auto order = [](const Site& site) {
-      return std::tuple(site.workgroup[2], site.workgroup[1], site.workgroup[0]);
+      return std::tuple(site.workgroup[2], site.workgroup[1], site.workgroup[0], site.offset);
     };
     if (finding.site && order(*finding.site) < order(*same->site)) *same = std::move(finding);
     same->occurrences = occurrences;
@@ -260,8 +268,10 @@ Result<std::unique_ptr<Emulator>> makeEmulator(const Target& target, EmulatorOpt
   return std::make_unique<emulator::EmulatedDevice>(target, std::move(options));
 }
 
-Status Emulator::verdict() const {
-  std::vector<Finding> faults = findings();
+Status Emulator::verdict() const { return verdictOn(findings()); }
+
+Status verdictOn(std::vector<Finding> findings) {
+  std::vector<Finding> faults = std::move(findings);
   std::erase_if(faults, [](const Finding& finding) { return finding.isWarning(); });
   if (faults.empty()) return {};
   Error error{ErrorKind::Fault, fmt::format("the sanitizer found {} fault{}", faults.size(),

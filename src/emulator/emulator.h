@@ -30,6 +30,7 @@ struct KernelInfo {
   uint32_t scratchBytesPerLane = 0;
   uint32_t maxWorkgroupSize = 1024;
   bool spansUnit = true;  ///< False for an RDNA kernel that keeps to one of a unit's two CUs.
+  bool prints = false;    ///< Whether it may call `printf`, as a failed assertion does on AMD.
   /// Absent if the code object has no metadata.
   std::optional<std::vector<KernelParameter>> parameters;
   std::vector<InstructionInfo> instructions;  ///< In address order.
@@ -86,6 +87,10 @@ struct EmulatorOptions {
   /// Called on the launching thread as workgroups finish.
   std::function<void(uint64_t done, uint64_t total)> progress;
 
+  /// Called on the launching thread with each message that the kernel prints. A kernel that may
+  /// print runs on that thread alone, so the messages come in the same order every time.
+  std::function<void(std::string_view text)> print;
+
   /// The numbers of the workgroups to run; by default all. Where a launch leaves some out, the
   /// sanitizer does not mind outputs that stay unwritten.
   std::function<std::vector<uint64_t>(const LaunchRecord&)> selectWorkgroups;
@@ -109,7 +114,6 @@ class Emulator : public Device {
   /// An output is whatever is downloaded, so ask after downloading.
   [[nodiscard]] virtual std::vector<Finding> findings() const = 0;
 
-  /// A fault that lists the findings, unless all are warnings.
   [[nodiscard]] Status verdict() const;
 
   /// Every kernel of a code object or PTX text, or else `only` that one. Under the sanitizer
@@ -117,6 +121,9 @@ class Emulator : public Device {
   virtual Result<std::vector<std::shared_ptr<const KernelInfo>>> inspect(
       std::span<const std::byte> image, std::string_view only = {}) = 0;
 };
+
+/// A fault that lists the findings, unless all are warnings.
+Status verdictOn(std::vector<Finding> findings);
 
 /// Stands for the file in the location of an error in PTX text, as in `<ptx>:12:5`.
 inline constexpr std::string_view kUnnamedText = "<ptx>";

@@ -17,7 +17,8 @@ std::string placeInCode(uint64_t offset, bool isLine) {
 
 std::string Site::text() const {
   std::string place =
-      fmt::format("at '{}' ({} in {})", instruction, placeInCode(offset, offsetIsLine), kernel);
+      fmt::format("at {}'{}' ({} in {})", source.isKnown() ? source.text() + ", in " : "",
+                  instruction, placeInCode(offset, offsetIsLine), kernel);
   if (!isInWave) return place;
   return fmt::format("{}, workgroup ({}), wave {}{}", place, fmt::join(workgroup, ", "), wave,
                      lane ? fmt::format(", lane {}", *lane) : "");

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "emulator/source_place.h"
+
 namespace lanewise {
 
 enum class FindingKind {
@@ -36,17 +38,21 @@ struct Site {
   std::optional<int> lane;
   bool offsetIsLine = false;
   bool isInWave = true;  ///< False for a fault of the code itself, found without running it.
+  SourcePlace source;
 
   [[nodiscard]] std::string text() const;
 };
 
-/// What the sanitizer saw. Repeats of one kind at one instruction are one finding.
+/// What the sanitizer saw. Those of one kind in one kernel are one finding if they are at one
+/// instruction, or have one `cause`.
 struct Finding {
   FindingKind kind = FindingKind::OutOfBounds;
   std::string message;
   std::optional<Site> site;         ///< An output that nothing wrote has none.
   std::optional<uint64_t> address;  ///< In global memory or in LDS, as the message says.
   uint64_t occurrences = 1;
+  /// Only to compare, such as a buffer's name with a source line. Empty if it is not known.
+  std::string cause;
 
   [[nodiscard]] bool isWarning() const { return kind == FindingKind::DisputedRangeCheck; }
 

@@ -33,7 +33,9 @@ std::optional<Site> storeSite(const Buffer& buffer, uint64_t offset) {
               store.workgroup,
               store.wave,
               store.lane,
-              store.instruction->bytes == 0};
+              store.instruction->bytes == 0,
+              true,
+              store.instruction->source};
 }
 
 }  // namespace
@@ -96,8 +98,9 @@ Result<DeviceAddress> GlobalMemory::allocate(uint64_t bytes, std::string_view la
   buffer.flip = kPoison;
   const uint64_t dwords = bytes / 4 + 1;
   if (!buffer.contents.reserve(bytes) ||
-      (sanitize_ && !(buffer.states.reserve(bytes) && buffer.writers.reserve(dwords * 8) &&
-                      buffer.readers.reserve(dwords * 4)))) {
+      (sanitize_ &&
+       !(buffer.states.reserve(bytes) && buffer.writers.reserve(dwords * 8) &&
+         buffer.readers.reserve(dwords * 4) && buffer.writingWaves.reserve(dwords * 4)))) {
     buffers_.erase(next_);
     return badInput("the host cannot map {} bytes for '{}'", bytes, label);
   }
@@ -168,16 +171,19 @@ Buffer* GlobalMemory::find(DeviceAddress address, uint64_t bytes) const {
   return buffer.holds(address, bytes) ? const_cast<Buffer*>(&buffer) : nullptr;
 }
 
-std::string GlobalMemory::describe(DeviceAddress address) const {
+const Buffer* GlobalMemory::nearest(DeviceAddress address) const {
   const auto after = buffers_.upper_bound(address + kGap / 4);
-  if (after != buffers_.begin()) {
-    const Buffer& buffer = std::prev(after)->second;
-    const auto offset = static_cast<int64_t>(address - buffer.address);
-    if (offset < static_cast<int64_t>(buffer.size + kGap)) {
-      return fmt::format("offset {} of '{}' ({} bytes)", offset, buffer.label, buffer.size);
-    }
-  }
-  return fmt::format("address {:#x} (near no buffer)", address);
+  if (after == buffers_.begin()) return nullptr;
+  const Buffer& buffer = std::prev(after)->second;
+  const auto offset = static_cast<int64_t>(address - buffer.address);
+  return offset < static_cast<int64_t>(buffer.size + kGap) ? &buffer : nullptr;
+}
+
+std::string GlobalMemory::describe(DeviceAddress address) const {
+  const Buffer* buffer = nearest(address);
+  if (buffer == nullptr) return fmt::format("address {:#x} (near no buffer)", address);
+  return fmt::format("offset {} of '{}' ({} bytes)",
+                     static_cast<int64_t>(address - buffer->address), buffer->label, buffer->size);
 }
 
 std::vector<Finding> GlobalMemory::checkOutput(DeviceAddress address, uint64_t bytes) const {
@@ -211,7 +217,10 @@ std::vector<Finding> GlobalMemory::checkOutput(DeviceAddress address, uint64_t b
 
 void GlobalMemory::forgetAccesses() {
   for (auto& [address, buffer] : buffers_) {
-    if (buffer.hasWriters.exchange(false)) buffer.writers.clear();
+    if (buffer.hasWriters.exchange(false)) {
+      buffer.writers.clear();
+      buffer.writingWaves.clear();
+    }
     if (buffer.hasReaders.exchange(false)) buffer.readers.clear();
   }
 }

@@ -50,6 +50,7 @@ struct Buffer {
   uint64_t size = 0;
   std::string label;
   bool readOnly = false;
+  bool mayRace = false;  ///< The host takes part in it, and so the sanitizer cannot judge it.
 
   LazyPages contents;
   uint32_t flip = 0;
@@ -60,7 +61,7 @@ struct Buffer {
   std::atomic<bool> allDefined = false;
 
   /// A cell a dword for this launch: see global_races.h.
-  LazyPages writers, readers;
+  LazyPages writers, readers, writingWaves;
   std::atomic<bool> hasWriters = false, hasReaders = false;
 
   std::mutex mutex;
@@ -94,6 +95,8 @@ class GlobalMemory {
   /// Null unless one buffer holds the whole range.
   [[nodiscard]] Buffer* find(DeviceAddress address, uint64_t bytes) const;
 
+  /// The buffer that a stray address was probably meant for, if any.
+  [[nodiscard]] const Buffer* nearest(DeviceAddress address) const;
   /// Such as "offset 4096 of 'A' (4096 bytes)", by the nearest buffer.
   [[nodiscard]] std::string describe(DeviceAddress address) const;
 

@@ -23,6 +23,14 @@ struct Reader {
   uint32_t id : 28;
 };
 
+/// Means something only if the dword's `Writer` is the workgroup that asks.
+struct WritingWave {
+  static constexpr int kIntervalBits = 23;
+  uint32_t bytes : 4;
+  uint32_t wave : 5;
+  uint32_t interval : kIntervalBits;
+};
+
 constexpr uint32_t kSeveral = (1U << 28) - 1;
 
 // Bounds the log for a kernel that both stores and accumulates a whole tile with atomics.
@@ -88,7 +96,7 @@ std::optional<GlobalRaceDetector::Race> GlobalRaceDetector::checkWriter(Writer w
                                                                         bool reading) {
   if (writer.isAtomic) {
     if (hasUsedAtomics_) return std::nullopt;
-    return Race{writer.id - 1, "updated atomically"};
+    return Race{.workgroup = writer.id - 1, .action = "updated atomically", .isWithAtomic = true};
   }
   const uint64_t key = std::bit_cast<uint64_t>(writer) | 15;
   if (key == lastOrdered_) return std::nullopt;
@@ -104,6 +112,7 @@ std::optional<GlobalRaceDetector::Race> GlobalRaceDetector::checkWriter(Writer w
 
 std::optional<GlobalRaceDetector::Race> GlobalRaceDetector::read(Buffer& buffer, uint64_t offset,
                                                                  int bytes) {
+  if (buffer.mayRace) return std::nullopt;
   raise(buffer.hasReaders);
   forEachDword(offset, bytes, [&](uint64_t dword, uint32_t mask) {
     const auto reader = loadCell<Reader>(buffer.readers, dword);
@@ -124,8 +133,22 @@ std::optional<GlobalRaceDetector::Race> GlobalRaceDetector::read(Buffer& buffer,
   return race;
 }
 
+std::optional<GlobalRaceDetector::Race> GlobalRaceDetector::checkWaves(
+    Buffer& buffer, uint64_t dword, uint32_t mask, uint32_t changed, int wave, bool wasOurs) const {
+  WritingWave now{mask, static_cast<uint32_t>(wave),
+                  static_cast<uint32_t>(interval_ & lowBits(WritingWave::kIntervalBits))};
+  const auto before = wasOurs ? loadCell<WritingWave>(buffer.writingWaves, dword) : WritingWave{};
+  const uint32_t unordered = before.interval == now.interval ? before.bytes : 0;
+  if (before.wave == now.wave) now.bytes |= unordered;
+  storeCell(buffer.writingWaves, dword, now);
+  if (before.wave == now.wave || (unordered & changed) == 0) return std::nullopt;
+  return Race{.action = "wrote", .wave = static_cast<int>(before.wave)};
+}
+
 std::optional<GlobalRaceDetector::Race> GlobalRaceDetector::write(Buffer& buffer, uint64_t offset,
-                                                                  int bytes, bool changes) {
+                                                                  int bytes, uint32_t changed,
+                                                                  int wave) {
+  if (buffer.mayRace) return std::nullopt;
   raise(buffer.hasWriters);
   hasStored_ = true;
   // Loads are not timed, so a workgroup that has synchronised at all is trusted to follow them.
@@ -133,15 +156,17 @@ std::optional<GlobalRaceDetector::Race> GlobalRaceDetector::write(Buffer& buffer
   std::optional<Race> race;
   forEachDword(offset, bytes, [&](uint64_t dword, uint32_t mask) {
     const auto writer = loadCell<Writer>(buffer.writers, dword);
-    if (!race && changes && writer.id != id_ && (writer.bytes & mask) != 0) {
+    const uint32_t altered = changed << offset % 4 >> 4 * (dword - offset / 4) & mask;
+    if (!race && writer.id != id_ && (writer.bytes & altered) != 0)
       race = checkWriter(writer, false);
-    }
+    const bool wasOurs = writer.id == id_ && !writer.isAtomic;
+    if (const auto own = checkWaves(buffer, dword, mask, altered, wave, wasOurs); !race) race = own;
     const auto reader = checksReaders ? loadCell<Reader>(buffer.readers, dword) : Reader{};
     if (!race && reader.id != id_ && (reader.bytes & mask) != 0) {
       race = Race{std::nullopt, "read"};
       if (reader.id != kSeveral) race->workgroup = reader.id - 1;
     }
-    const bool extends = writer.id == id_ && writer.clock == clock_ && !writer.isAtomic;
+    const bool extends = wasOurs && writer.clock == clock_;
     storeCell(buffer.writers, dword, Writer{mask | (extends ? writer.bytes : 0U), id_, clock_, 0});
   });
   return race;
@@ -150,7 +175,9 @@ std::optional<GlobalRaceDetector::Race> GlobalRaceDetector::write(Buffer& buffer
 std::optional<GlobalRaceDetector::Race> GlobalRaceDetector::atomic(Buffer& buffer, uint64_t offset,
                                                                    int bytes, bool reads,
                                                                    bool writes) {
+  if (buffer.mayRace) return std::nullopt;
   hasUsedAtomics_ = true;
+  orderWaves();
   const DeviceAddress address = buffer.address + offset;
   if (const auto channel = log_.channels.find(address); reads && channel != log_.channels.end()) {
     learn(observed_, channel->second.inherited);

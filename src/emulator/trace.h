@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "emulator/source_place.h"
+
 namespace lanewise {
 
 enum class InstructionClass {
@@ -89,7 +91,9 @@ struct InstructionInfo {
 
   int bytesPerLane = 0;  ///< That a memory instruction moves; for a scalar load, in all.
   bool loadsIntoLds = false;
+  bool comparesAndSwaps = false;  ///< In global memory.
   MatrixShape matrix;
+  SourcePlace source;
 };
 
 /// One instruction as one wave executed it.

@@ -1,9 +1,26 @@
 #include "emulator/wave.h"
 
+#include <llvm/ADT/StringRef.h>
+
 #include <algorithm>
+
 #include "support/signals.h"
 
 namespace lanewise::emulator {
+namespace {
+
+/// One missing barrier shows at every access up to the next barrier, and so does a missing wait.
+/// Any other mistake in one line of source shows at every instruction that the line became.
+std::string causeOf(FindingKind kind, const KernelInfo& kernel, const InstructionInfo& at) {
+  if (kind != FindingKind::LdsRace && kind != FindingKind::MissingWait) return at.source.text();
+  const auto limit =
+      kind == FindingKind::LdsRace ? InstructionClass::Barrier : InstructionClass::Wait;
+  int index = at.index;
+  while (index > 0 && kernel.instructions[index].kind != limit) --index;
+  return std::to_string(index);
+}
+
+}  // namespace
 
 Wave::Wave(Workgroup& workgroup, int index)
     : workgroup_(workgroup), index_(index), sanitizing_(workgroup.options.sanitize) {
@@ -130,7 +147,9 @@ Site Wave::site(std::optional<int> lane) const {
           workgroup_.id,
           index_,
           lane,
-          instruction.bytes == 0};
+          instruction.bytes == 0,
+          true,
+          instruction.source};
 }
 
 void Wave::signal(uint32_t value, LaneMask lanes) {
@@ -144,6 +163,12 @@ void Wave::fail(Failure failure) {
   if (workgroup_.status) workgroup_.status = std::move(failure).note("{}", site().text());
 }
 
+void Wave::trap() {
+  const std::vector<std::string> complaints = std::exchange(workgroup_.complaints, {});
+  if (complaints.empty()) return fail(fault("the kernel trapped"));
+  fail(fault("{}", llvm::StringRef(complaints.back()).rtrim().str()));
+}
+
 Finding* Wave::newFinding(FindingKind kind, std::optional<int> lane,
                           std::optional<uint64_t> address) {
   auto [entry, isNew] = workgroup_.findings.try_emplace({event_.instruction->offset, kind});
@@ -152,12 +177,22 @@ Finding* Wave::newFinding(FindingKind kind, std::optional<int> lane,
     ++finding.occurrences;
     return nullptr;
   }
-  finding = {.kind = kind, .site = site(lane), .address = address};
+  finding = {.kind = kind,
+             .site = site(lane),
+             .address = address,
+             .cause = causeOf(kind, *workgroup_.launch.kernel, *event_.instruction)};
   return &finding;
 }
 
-void Wave::outOfBounds(std::optional<int> lane, uint64_t address, const std::string& message) {
-  if (sanitizing_) return report(FindingKind::OutOfBounds, lane, address, "{}", message);
+void Wave::outOfBounds(std::optional<int> lane, uint64_t address, const std::string& message,
+                       std::string cause) {
+  if (sanitizing_) {
+    if (Finding* finding = newFinding(FindingKind::OutOfBounds, lane, address)) {
+      finding->message = message;
+      finding->cause = std::move(cause);
+    }
+    return;
+  }
   end();
   if (workgroup_.status) workgroup_.status = fault("{}", message).note("{}", site(lane).text());
 }

@@ -37,6 +37,10 @@ class Wave {
   /// Runs until it blocks or ends, or for `instructions`. Returns how many it ran.
   uint64_t runFor(uint64_t instructions);
   void leaveBarrier();
+  /// A loop around a compare-and-swap starts from a plain load, whose race with other atomics is
+  /// harmless: a stale value only fails the comparison. So such a race is held back, dropped if the
+  /// lane goes on to swap at that address, and otherwise reported by this, as the workgroup ends.
+  void reportUnswappedSeeds();
   [[nodiscard]] State state() const { return state_; }
 
   // What instructions call.
@@ -81,6 +85,7 @@ class Wave {
 
   /// Stops the launch. The error gains a note of where the wave is.
   void fail(Failure failure);
+  void trap();
 
   /// Adds a finding at the present instruction.
   template <class... Args>
@@ -122,6 +127,11 @@ class Wave {
     std::deque<Operation> inOrder, anyOrder;
   };
 
+  struct HeldRace {
+    const InstructionInfo* load;
+    GlobalRaceDetector::Race race;
+  };
+
   void trace(LaneMask activeLanes, int next);
   void traceAddresses(LaneMask lanes, const uint64_t* addresses);
   void finishOldest(std::deque<Operation>& queue);
@@ -130,11 +140,15 @@ class Wave {
 
   /// Null for a repeat.
   Finding* newFinding(FindingKind kind, std::optional<int> lane, std::optional<uint64_t> address);
-  void outOfBounds(std::optional<int> lane, uint64_t address, const std::string& message);
+  void outOfBounds(std::optional<int> lane, uint64_t address, const std::string& message,
+                   std::string cause);
 
   Buffer* find(DeviceAddress address, int bytes);
   /// Null, once reported, for an access that is out of bounds.
   Buffer* locate(std::optional<int> lane, DeviceAddress address, int bytes, bool writes);
+  [[nodiscard]] bool mayOverhang(bool writes) const;
+  void reportStray(std::optional<int> lane, DeviceAddress address, int bytes, bool writes,
+                   const char* problem);
   void reportRace(std::optional<int> lane, DeviceAddress address, const char* action,
                   const GlobalRaceDetector::Race& race);
   void sanitizeLoad(const LaneAccess& access, Register* undefined, Coherence coherence);
@@ -155,6 +169,8 @@ class Wave {
   State state_ = State::Ended;
   uint64_t slice_ = 0;
   Buffer* lastBuffer_ = nullptr;
+
+  std::map<std::pair<DeviceAddress, int>, HeldRace> heldRaces_;  ///< By address and lane.
 
   TraceEvent event_;
   std::array<uint64_t, kMaxLanes> tracedAddresses_ = {};

@@ -13,15 +13,18 @@ constexpr std::array<uint8_t, 16> kPoisonBytes = [] {
   return bytes;
 }();
 
+constexpr int kEveryLane = -1;  // Of a scalar load.
+
 uint8_t byteOf(const Register* registers, int lane, int byte) {
   return registers[byte / 4][lane] >> byte % 4 * 8;
 }
 
-/// Sets `undefined[i]` to 0xff for each byte that is not defined. No buffer defines nothing.
+/// Sets `undefined[i]` to 0xff for each byte that is not defined. What is read from no buffer
+/// counts as defined, so that the fault is not reported again as its effects.
 void readStates(const Buffer* buffer, DeviceAddress address, int bytes, uint8_t* undefined) {
   for (int i = 0; i < bytes; ++i) {
     const bool defined =
-        buffer != nullptr && buffer->state(address - buffer->address + i) == ByteState::Defined;
+        buffer == nullptr || buffer->state(address - buffer->address + i) == ByteState::Defined;
     undefined[i] = defined ? 0 : 0xff;
   }
 }
@@ -39,11 +42,33 @@ Buffer* Wave::locate(std::optional<int> lane, DeviceAddress address, int bytes, 
   if (find(address, bytes) != nullptr && !(writes && lastBuffer_->readOnly)) [[likely]] {
     return lastBuffer_;
   }
-  outOfBounds(lane, address,
-              fmt::format("a {} of {} bytes at {} is {}", writes ? "store" : "load", bytes,
-                          workgroup_.memory.describe(address),
-                          lastBuffer_ == nullptr ? "out of bounds" : "to read-only memory"));
+  if (lastBuffer_ == nullptr && bytes == 4 && address % 4 == 0 && mayOverhang(writes)) {
+    Buffer* buffer = workgroup_.memory.find(address, 1);
+    if (buffer != nullptr && !(writes && buffer->readOnly)) return buffer;
+  }
+  reportStray(lane, address, bytes, writes,
+              lastBuffer_ == nullptr ? "out of bounds" : "to read-only memory");
   return nullptr;
+}
+
+// Hardware has no compare-and-swap of under a dword, and before RDNA4 no such scalar load. So to
+// reach a buffer's last bytes, compilers use the whole dword that holds them.
+bool Wave::mayOverhang(bool writes) const {
+  if (writes) return event_.instruction->comparesAndSwaps;
+  return event_.instruction->kind == InstructionClass::ScalarMemory ||
+         std::ranges::any_of(workgroup_.launch.kernel->instructions,
+                             &InstructionInfo::comparesAndSwaps);
+}
+
+void Wave::reportStray(std::optional<int> lane, DeviceAddress address, int bytes, bool writes,
+                       const char* problem) {
+  const char* access = writes ? "store" : "load";
+  const Buffer* meant = workgroup_.memory.nearest(address);
+  outOfBounds(lane, address,
+              fmt::format("a {} of {} bytes at {} is {}", access, bytes,
+                          workgroup_.memory.describe(address), problem),
+              fmt::format("{} {} {}", access, meant != nullptr ? meant->address : 0,
+                          event_.instruction->source.text()));
 }
 
 void Wave::reportRace(std::optional<int> lane, DeviceAddress address, const char* action,
@@ -51,12 +76,25 @@ void Wave::reportRace(std::optional<int> lane, DeviceAddress address, const char
   Finding* finding = newFinding(FindingKind::GlobalRace, lane, address);
   if (finding == nullptr) return;
   const std::string other =
-      race.workgroup
+      race.wave ? fmt::format("wave {} of the same workgroup", *race.wave)
+      : race.workgroup
           ? fmt::format("workgroup ({})", fmt::join(workgroup_.idOf(*race.workgroup), ", "))
           : "other workgroups";
+  const char* lacking = race.wave               ? "barrier"
+                        : race.lacksOnlyAcquire ? "acquire fence"
+                                                : "release and acquire";
   finding->message = fmt::format("this {} {}, which {} {}, with no {} between", action,
-                                 workgroup_.memory.describe(address), other, race.action,
-                                 race.lacksOnlyAcquire ? "acquire fence" : "release and acquire");
+                                 workgroup_.memory.describe(address), other, race.action, lacking);
+  finding->cause += fmt::format(" {} {}", action, workgroup_.memory.nearest(address)->address);
+}
+
+void Wave::reportUnswappedSeeds() {
+  for (const auto& [place, held] : std::exchange(heldRaces_, {})) {
+    begin(*held.load);
+    const auto [address, lane] = place;
+    reportRace(lane == kEveryLane ? std::nullopt : std::optional(lane), address, "reads",
+               held.race);
+  }
 }
 
 void Wave::loadGlobal(const LaneAccess& access, LaneData to, Coherence coherence) {
@@ -96,7 +134,11 @@ void Wave::sanitizeLoad(const LaneAccess& access, Register* undefined, Coherence
     const auto race = coherence == Coherence::Device
                           ? races.atomic(*buffer, offset, access.bytes, true, false)
                           : races.read(*buffer, offset, access.bytes);
-    if (race) reportRace(lane, address, "reads", *race);
+    if (race && race->isWithAtomic) {
+      heldRaces_.try_emplace({address, lane}, event_.instruction, *race);
+    } else if (race) {
+      reportRace(lane, address, "reads", *race);
+    }
   });
 }
 
@@ -114,7 +156,11 @@ void Wave::loadUniform(DeviceAddress address, int bytes, uint32_t* to, uint32_t*
   workgroup_.counters.globalBytesRead += bytes;
   if (!sanitizing_) return;
   if (const auto race = workgroup_.globalRaces.read(*buffer, offset, bytes)) {
-    reportRace(std::nullopt, address, "reads", *race);
+    if (race->isWithAtomic) {
+      heldRaces_.try_emplace({address, kEveryLane}, event_.instruction, *race);
+    } else {
+      reportRace(std::nullopt, address, "reads", *race);
+    }
   }
 }
 
@@ -155,10 +201,11 @@ void Wave::sanitizeStore(const LaneAccess& access, LaneData from, Coherence cohe
 
     const uint64_t offset = address - buffer->address;
     buffer->setState(offset, access.bytes, ByteState::Defined);
-    bool changes = false, isDefined = true;
+    uint32_t changed = 0;
+    bool isDefined = true;
     for (int i = 0; i < access.bytes; ++i) {
       const uint8_t old = buffer->contents.data()[offset + i] ^ buffer->flip;
-      changes |= old != byteOf(from.values, lane, i);
+      changed |= uint32_t{old != byteOf(from.values, lane, i)} << i;
       if (byteOf(from.undefined, lane, i) == 0) continue;
       buffer->setState(offset + i, 1, ByteState::Undefined);
       isDefined = false;
@@ -167,7 +214,7 @@ void Wave::sanitizeStore(const LaneAccess& access, LaneData from, Coherence cohe
 
     const auto race = coherence == Coherence::Device
                           ? races.atomic(*buffer, offset, access.bytes, false, true)
-                          : races.write(*buffer, offset, access.bytes, changes);
+                          : races.write(*buffer, offset, access.bytes, changed, index_);
     if (race) reportRace(lane, address, "writes", *race);
   });
 }
@@ -190,9 +237,16 @@ void Wave::atomicGlobal(const LaneAccess& access, const AtomicUpdate& update,
     std::memcpy(&before, buffer->contents.data() + offset, bytes);
     before ^= flip;
     const uint64_t after = update(lane, before) ^ flip;
-    std::memcpy(buffer->contents.data() + offset, &after, bytes);
+    const uint64_t inside = std::min<uint64_t>(bytes, buffer->size - offset);
+    if (((after ^ flip ^ before) & lowBits(8 * bytes) & ~lowBits(8 * inside)) != 0) {
+      reportStray(lane, address, bytes, true, "out of bounds");
+    }
+    std::memcpy(buffer->contents.data() + offset, &after, inside);
 
     if (sanitizing_) {
+      if (event_.instruction->comparesAndSwaps) {
+        for (const int seeder : {lane, kEveryLane}) heldRaces_.erase({address, seeder});
+      }
       readStates(buffer, address, bytes, reinterpret_cast<uint8_t*>(&undefined));
       if (undefined != 0 || hasLane(undefinedLanes, lane)) {
         buffer->setState(offset, bytes, ByteState::Undefined);

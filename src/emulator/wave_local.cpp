@@ -7,16 +7,20 @@
 namespace lanewise::emulator {
 namespace {
 
-/// Lane l's address counts from `memory + l * laneStride`.
+constexpr std::string_view kForgottenLds =
+    ": the launch gives no dynamic LDS, so --shared (in Python, shared=) may be missing";
+
+/// Lane l's address counts from `memory + l * laneStride`. Lanes that are out of bounds get
+/// `otherwise`. They count as defined, so that the fault is not reported again as its effects.
 void gather(const LaneAccess& access, LaneMask lanes, const uint8_t* memory, size_t laneStride,
-            Register* to) {
+            Register* to, uint32_t otherwise) {
   withWidth(access.bytes, [&](auto bytes) {
     forEachLane(lanes, [&](int lane) {
       readLane<bytes>(to, lane, memory + lane * laneStride + access.addresses[lane]);
     });
   });
   forEachLane(access.lanes & ~lanes, [&](int lane) {
-    for (int i = 0; i * 4 < access.bytes; ++i) to[i][lane] = kPoison;
+    for (int i = 0; i * 4 < access.bytes; ++i) to[i][lane] = otherwise;
   });
 }
 
@@ -29,6 +33,8 @@ void scatter(const LaneAccess& access, LaneMask lanes, uint8_t* memory, size_t l
   });
 }
 
+/// Of lanes that write one address only the last counts. Triton's lanes all store their wave's sum
+/// to one place, and their copies of it may differ in the last bit.
 LaneMask changingLanes(const LaneAccess& access, const uint8_t* memory, const Register* written) {
   LaneMask changing = 0;
   withWidth(access.bytes, [&](auto bytes) {
@@ -36,7 +42,11 @@ LaneMask changingLanes(const LaneAccess& access, const uint8_t* memory, const Re
       std::array<uint8_t, bytes> fresh;
       writeLane<bytes>(fresh.data(), written, lane);
       const bool changes = std::memcmp(fresh.data(), memory + access.addresses[lane], bytes) != 0;
-      changing |= LaneMask{changes} << lane;
+      if (!changes) return;
+      bool isLast = true;
+      forEachLane(access.lanes & ~lowBits(lane + 1),
+                  [&](int later) { isLast &= access.addresses[later] != access.addresses[lane]; });
+      changing |= LaneMask{isLast} << lane;
     });
   });
   return changing;
@@ -58,10 +68,14 @@ LaneMask Wave::withinBounds(const LaneAccess& access, uint64_t size, const char*
   });
   if (outside != 0) {
     const int lane = std::countr_zero(outside);
+    const bool lacksDynamic =
+        std::string_view(space) == "LDS" && workgroup_.launch.geometry.dynamicLdsBytes == 0;
     outOfBounds(lane, access.addresses[lane],
                 fmt::format("an access of {} bytes at {} address {} is outside the {} bytes "
-                            "allocated",
-                            access.bytes, space, access.addresses[lane], size));
+                            "allocated{}",
+                            access.bytes, space, access.addresses[lane], size,
+                            lacksDynamic ? kForgottenLds : ""),
+                space);
   }
   return access.lanes & ~outside;
 }
@@ -115,8 +129,8 @@ void Wave::checkLdsRaces(const LdsFootprint& footprint, const Register* written)
 
 void Wave::loadLds(const LaneAccess& access, LaneData to) {
   const LaneMask lanes = useLds(access, LdsUse::Read, nullptr);
-  gather(access, lanes, workgroup_.lds.data(), 0, to.values);
-  if (sanitizing_) gather(access, lanes, workgroup_.ldsUndefined.data(), 0, to.undefined);
+  gather(access, lanes, workgroup_.lds.data(), 0, to.values, kPoison);
+  if (sanitizing_) gather(access, lanes, workgroup_.ldsUndefined.data(), 0, to.undefined, 0);
 }
 
 void Wave::storeLds(const LaneAccess& access, LaneData from, LdsUse use) {
@@ -127,6 +141,7 @@ void Wave::storeLds(const LaneAccess& access, LaneData from, LdsUse use) {
 
 void Wave::atomicLds(const LaneAccess& access, const AtomicUpdate& update, LaneMask undefinedLanes,
                      LaneData old) {
+  workgroup_.globalRaces.orderWaves();
   forEachLane(useLds(access, LdsUse::Atomic, nullptr), [&](int lane) {
     const uint64_t address = access.addresses[lane];
     uint64_t before = 0, undefined = 0;
@@ -165,8 +180,8 @@ LaneMask Wave::useScratch(const LaneAccess& access) {
 void Wave::loadScratch(const LaneAccess& access, LaneData to) {
   const LaneMask lanes = useScratch(access);
   const size_t stride = workgroup_.launch.kernel->scratchBytesPerLane;
-  gather(access, lanes, scratch_.data(), stride, to.values);
-  if (sanitizing_) gather(access, lanes, scratchUndefined_.data(), stride, to.undefined);
+  gather(access, lanes, scratch_.data(), stride, to.values, kPoison);
+  if (sanitizing_) gather(access, lanes, scratchUndefined_.data(), stride, to.undefined, 0);
 }
 
 void Wave::storeScratch(const LaneAccess& access, LaneData from) {

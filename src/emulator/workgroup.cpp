@@ -62,8 +62,16 @@ void Workgroup::run(uint64_t workgroupNumber) {
     }
     if (!status) failed_ = true;
   }
+  for (const auto& wave : waves_) wave->reportUnswappedSeeds();
+  for (const std::string& text : std::exchange(complaints, {})) print(text);
   tracer.reset();
 }
+
+void Workgroup::print(std::string_view text) const {
+  if (options.print) options.print(text);
+}
+
+void Workgroup::complain(std::string_view text) { complaints.emplace_back(text); }
 
 // AMD's hardware does not wait for waves that have ended, so neither does this.
 bool Workgroup::openBarrier() {
@@ -78,6 +86,7 @@ bool Workgroup::openBarrier() {
                        "wave {} ended without reaching this barrier", (*ended)->index());
   }
   if (ldsRaces) ldsRaces->clear();
+  globalRaces.orderWaves();
   for (const auto& wave : waves_) {
     if (wave->state() == Wave::State::AtBarrier) wave->leaveBarrier();
   }

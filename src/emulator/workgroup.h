@@ -35,6 +35,11 @@ class Workgroup {
 
   [[nodiscard]] std::array<uint32_t, 3> idOf(uint64_t workgroupNumber) const;
 
+  void print(std::string_view text) const;
+  /// For what a kernel writes to its standard error, as a failed assertion does before it traps.
+  /// A trap quotes the last such text. With no trap, all are printed as the workgroup ends.
+  void complain(std::string_view text);
+
   const EmulatorOptions& options;
   const LaunchRecord& launch;
   GlobalMemory& memory;
@@ -48,6 +53,7 @@ class Workgroup {
   std::optional<LdsRaceDetector> ldsRaces;
   GlobalRaceDetector globalRaces;
   std::unique_ptr<WorkgroupTracer> tracer;
+  std::vector<std::string> complaints;
 
   // Of all so far.
   Status status;

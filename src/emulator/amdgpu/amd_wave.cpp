@@ -27,9 +27,10 @@ LW_VECTORISED bool anySet(const uint32_t* words, int count) {
 }  // namespace
 
 AmdWave::AmdWave(Workgroup& workgroup, int index, const DecodedKernel& kernel,
-                 std::span<const uint32_t> userScalars)
+                 std::span<const uint32_t> userScalars, HostcallServer* host)
     : Wave(workgroup, index),
       kernel(kernel),
+      host(host),
       lanes(kernel.dialect.waveSize),
       userScalars_(userScalars) {
   const int registers = kernel.dialect.vectorRegisters + kSpareRegisters;

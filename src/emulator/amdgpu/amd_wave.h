@@ -50,13 +50,16 @@ struct DecodedKernel {
   [[nodiscard]] int indexAt(uint64_t offset) const;
 };
 
+class HostcallServer;
+
 class AmdWave final : public Wave {
  public:
   /// `userScalars` fill the first SGPRs.
   AmdWave(Workgroup& workgroup, int index, const DecodedKernel& kernel,
-          std::span<const uint32_t> userScalars);
+          std::span<const uint32_t> userScalars, HostcallServer* host);
 
   const DecodedKernel& kernel;
+  HostcallServer* const host;  ///< Null unless the kernel prints.
   const int lanes;
   int next = 0;  ///< The instruction to run after this one.
   uint32_t mode = 0;

@@ -3,6 +3,7 @@
 #include <llvm/ADT/StringSwitch.h>
 
 #include "emulator/amdgpu/amd_wave.h"
+#include "emulator/amdgpu/hostcall.h"
 
 namespace lanewise::emulator::amdgpu {
 namespace {
@@ -180,6 +181,11 @@ Action decodeMode(Statement& statement) {
   };
 }
 
+void interrupt(AmdWave& wave) {
+  if (wave.host != nullptr) return wave.host->serve(wave);
+  wave.fail(badInput("the emulator supports s_sendmsg only for a kernel with a hostcall buffer"));
+}
+
 Action decodeOther(Statement& statement) {
   static constexpr StringRef kHints[] = {"s_nop",
                                          "v_nop",
@@ -202,9 +208,9 @@ Action decodeOther(Statement& statement) {
                                          "s_wakeup",
                                          "s_singleuse_vdst"};
   const StringRef name = statement.mnemonic;
-  const bool freesRegisters =
-      name == "s_sendmsg" && statement.modifier("sendmsg") == "MSG_DEALLOC_VGPRS";
-  if (freesRegisters || llvm::is_contained(kHints, name)) {
+  const auto message = name == "s_sendmsg" ? statement.modifier("sendmsg") : std::nullopt;
+  if (message == "MSG_INTERRUPT") return interrupt;
+  if (message == "MSG_DEALLOC_VGPRS" || llvm::is_contained(kHints, name)) {
     if (name == "s_nop" || name == "s_sleep" || name == "s_setprio") {
       statement.info.immediate = statement.firstWord & 0xffff;
     }
@@ -217,7 +223,7 @@ Action decodeOther(Statement& statement) {
   if (name == "s_endpgm") return [](AmdWave& wave) { wave.end(); };
   if (name != "s_trap") return nullptr;
   statement.ignoreRest();
-  return [](AmdWave& wave) { wave.fail(fault("the kernel trapped")); };
+  return [](AmdWave& wave) { wave.trap(); };
 }
 
 }  // namespace

@@ -5,7 +5,9 @@
 
 #include "emulator/amdgpu/amd_wave.h"
 #include "emulator/amdgpu/decode/disassembler.h"
+#include "emulator/amdgpu/decode/line_table.h"
 #include "emulator/amdgpu/hazards/hazards.h"
+#include "emulator/amdgpu/hostcall.h"
 #include "emulator/isa.h"
 #include "support/arithmetic.h"
 
@@ -196,8 +198,12 @@ void put(const Buffer& buffer, uint64_t offset, T value, size_t bytes = sizeof(T
 class AmdDispatch final : public Dispatch {
  public:
   AmdDispatch(const DecodedKernel& kernel, std::shared_ptr<Buffer> arguments,
-              std::shared_ptr<Buffer> packet, const LaunchGeometry& geometry)
-      : kernel_(kernel), arguments_(std::move(arguments)), packet_(std::move(packet)) {
+              std::shared_ptr<Buffer> packet, std::unique_ptr<HostcallServer> host,
+              const LaunchGeometry& geometry)
+      : kernel_(kernel),
+        arguments_(std::move(arguments)),
+        packet_(std::move(packet)),
+        host_(std::move(host)) {
     arguments_->readOnly = packet_->readOnly = true;
     fillHiddenArguments(geometry);
     fillPacket(geometry);
@@ -205,7 +211,7 @@ class AmdDispatch final : public Dispatch {
   }
 
   [[nodiscard]] std::unique_ptr<Wave> makeWave(Workgroup& workgroup, int index) const override {
-    return std::make_unique<AmdWave>(workgroup, index, kernel_, userScalars_);
+    return std::make_unique<AmdWave>(workgroup, index, kernel_, userScalars_, host_.get());
   }
 
  private:
@@ -222,6 +228,7 @@ class AmdDispatch final : public Dispatch {
     }
     set("grid_dims", dimensions(geometry));
     set("dynamic_lds_size", geometry.dynamicLdsBytes);
+    if (host_) set("hostcall_buffer", host_->address());
     set("shared_base", kSharedAperture >> 32);
     set("private_base", kPrivateAperture >> 32);
   }
@@ -273,6 +280,7 @@ class AmdDispatch final : public Dispatch {
 
   const DecodedKernel& kernel_;
   std::shared_ptr<Buffer> arguments_, packet_;
+  std::unique_ptr<HostcallServer> host_;
   std::vector<uint32_t> userScalars_;
 };
 
@@ -299,7 +307,9 @@ class AmdProgram final : public Program {
     auto segment = LW_TRY(memory_.provide(bytes, "the kernel's arguments"));
     std::ranges::copy(arguments, segment->contents.data<std::byte>());
     auto packet = LW_TRY(memory_.provide(64, "the dispatch packet"));
-    return std::make_unique<AmdDispatch>(kernel_, std::move(segment), std::move(packet), geometry);
+    auto host = kernel_.info->prints ? LW_TRY(HostcallServer::open(memory_)) : nullptr;
+    return std::make_unique<AmdDispatch>(kernel_, std::move(segment), std::move(packet),
+                                         std::move(host), geometry);
   }
 
  private:
@@ -341,6 +351,11 @@ class AmdModule final : public Module {
     if (std::ranges::any_of(lines, isCall)) lines = LW_TRY(linesOf(kernel.symbol.segment));
 
     if (!lines.empty()) decodeAll(lines, kernel);
+    findSources(object_, kernel.info->instructions);
+    kernel.info->prints = kernel.symbol.hiddenParameters.contains("hidden_hostcall_buffer") &&
+                          std::ranges::any_of(lines, [](const Disassembled& line) {
+                            return llvm::StringRef(line.text).contains("MSG_INTERRUPT");
+                          });
     const bool preloads = preloadedDwords(kernel.symbol) > 0;
     kernel.entry =
         kernel.indexAt(kernel.symbol.code.start + (preloads ? kPreloadPrologueBytes : 0));

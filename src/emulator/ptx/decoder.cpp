@@ -11,7 +11,7 @@ namespace {
 const Opcode* findOpcode(std::string_view name, bool prefersFloat) {
   const Opcode* found = nullptr;
   for (const auto table : {floatOpcodes, integerOpcodes, bitOpcodes, moveOpcodes, conversionOpcodes,
-                           memoryOpcodes, matrixOpcodes, controlOpcodes}) {
+                           memoryOpcodes, matrixOpcodes, controlOpcodes, callOpcodes}) {
     for (const Opcode& opcode : table()) {
       if (opcode.name == name && (found == nullptr || !prefersFloat)) found = &opcode;
     }
@@ -214,6 +214,15 @@ void Decoder::operands(const Type& type, int count) {
   result(type);
   for (int i = 0; i < count; ++i) source(type);
 }
+
+std::vector<Slot> Decoder::registerList() {
+  std::vector<Slot> slots;
+  if (peek() == nullptr || peek()->kind != Operand::Kind::List) return slots;
+  for (const Operand& part : next().parts) slots.push_back(registerOf(part, kB32, Fit::OrWider));
+  return slots;
+}
+
+std::string Decoder::name() { return next().name; }
 
 Address Decoder::address(Space space) {
   const Operand& operand = next();

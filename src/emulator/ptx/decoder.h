@@ -56,6 +56,10 @@ class Decoder {
   Address address(Space space);
   uint64_t literal();
   int label();
+  /// `(a, b)`, or nothing if the next operand is no list.
+  std::vector<Slot> registerList();
+  /// A name that stands for no register, such as a function's.
+  std::string name();
 
   /// The message follows the instruction's name, as in "'add.f32' needs ...".
   void refuse(const std::string& message);
@@ -94,5 +98,6 @@ std::span<const Opcode> conversionOpcodes();
 std::span<const Opcode> memoryOpcodes();
 std::span<const Opcode> matrixOpcodes();
 std::span<const Opcode> controlOpcodes();
+std::span<const Opcode> callOpcodes();
 
 }  // namespace lanewise::emulator::ptx

@@ -139,6 +139,9 @@ class PtxModule final : public Module, public std::enable_shared_from_this<PtxMo
     for (const Statement& statement : entry.statements) {
       InstructionInfo& info = kernel.info.instructions.emplace_back();
       info.index = static_cast<int>(kernel.instructions.size());
+      info.source = sourceOf(statement.source);
+      kernel.info.prints |=
+          statement.opcode == "call" && llvm::StringRef(statement.text).contains("vprintf");
       kernel.instructions.push_back(
           LW_TRY(Decoder(statement, names, syntax_.target, info).decode()));
       if (kernel.slots > kMostSlots) {
@@ -152,6 +155,16 @@ class PtxModule final : public Module, public std::enable_shared_from_this<PtxMo
   }
 
  private:
+  [[nodiscard]] SourcePlace sourceOf(const LineDirective& directive) const {
+    const auto lineIn = [&](uint32_t file, uint32_t line) {
+      const auto found = syntax_.files.find(file);
+      if (found == syntax_.files.end() || line == 0) return SourceLine{};
+      return SourceLine{found->second, static_cast<int>(line)};
+    };
+    const SourceLine own = lineIn(directive.file, directive.line);
+    return {own.line == 0 ? own : lineIn(directive.callerFile, directive.callerLine), own};
+  }
+
   /// Those that it names, its own last, so that they hide the module's.
   [[nodiscard]] std::vector<const Variable*> variablesOf(const Entry& entry) const {
     std::set<std::string_view> named;

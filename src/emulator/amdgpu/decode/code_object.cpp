@@ -233,6 +233,15 @@ Status readNotes(const File& file, const File::Elf_Shdr& section, CodeObject& ob
   return {};
 }
 
+void keepIfDebug(const File& file, const File::Elf_Shdr& section, CodeObject& object) {
+  const auto name = checked(file.getSectionName(section));
+  if (!name || !name->starts_with(".debug_") || (section.sh_flags & elf::SHF_COMPRESSED) != 0)
+    return;
+  if (const auto contents = checked(file.getSectionContents(section))) {
+    object.debugSections[name->drop_front().str()].assign(contents->begin(), contents->end());
+  }
+}
+
 }  // namespace
 
 Result<CodeObject> parseCodeObject(std::span<const std::byte> bytes) {
@@ -253,6 +262,7 @@ Result<CodeObject> parseCodeObject(std::span<const std::byte> bytes) {
   }
   for (const auto& section : sections) {
     if (section.sh_type == elf::SHT_NOTE) LW_TRY(readNotes(file, section, object));
+    if (section.sh_type == elf::SHT_PROGBITS) keepIfDebug(file, section, object);
   }
   if (object.kernels.empty()) return badInput("the code object has no kernels");
   return object;

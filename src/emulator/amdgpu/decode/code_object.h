@@ -39,6 +39,7 @@ struct CodeObject {
   std::vector<uint64_t> relocations;
   bool hasVariables = false;
   std::map<std::string, KernelSymbol, std::less<>> kernels;
+  std::map<std::string, std::string> debugSections;  ///< By a name such as "debug_line".
 };
 
 Result<CodeObject> parseCodeObject(std::span<const std::byte> file);

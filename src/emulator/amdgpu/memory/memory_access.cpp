@@ -291,6 +291,7 @@ Action decodeMemory(Statement& statement) {
     if (!atomic) return nullptr;
     const bool returns = takeCachePolicy(statement).returns;
     describe(statement, *kind, InstructionClass::GlobalAtomic, atomic->bytes, returns);
+    statement.info.comparesAndSwaps = atomic->compares;
     return decodeAtomic(statement, *kind, *atomic, returns);
   }
   const bool loads = name.consume_front("load_");

@@ -28,9 +28,7 @@ void leave(Decoder& d) {
 
 void trap(Decoder& d) {
   leave(d);
-  d.instruction.effect = [](Warp& warp, auto&, LaneMask) {
-    warp.fail(fault("the kernel trapped"));
-  };
+  d.instruction.effect = [](Warp& warp, auto&, LaneMask) { warp.trap(); };
 }
 
 void profilerEvent(Decoder& d) {

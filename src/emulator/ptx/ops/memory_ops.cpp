@@ -285,6 +285,7 @@ void atomic(Decoder& d) {
   d.info.kind =
       space == Space::Shared ? InstructionClass::LdsWrite : InstructionClass::GlobalAtomic;
   d.info.bytesPerLane = type.bits / 8;
+  d.info.comparesAndSwaps = operation == Atomic::CompareAndSwap && space != Space::Shared;
 
   d.instruction.effect = [=](Warp& warp, const Instruction& instruction, LaneMask lanes) {
     Places places = locate(warp, address, space, lanes, type.bits / 8);

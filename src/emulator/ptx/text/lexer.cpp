@@ -31,6 +31,8 @@ void Lexer::skipSpace() {
   for (;;) {
     advance(rest_.find_first_not_of(" \t\r\n\f"));
     if (rest_.starts_with("//")) {
+      if (rest_.starts_with("// begin inline asm")) isInInlineAssembly_ = true;
+      if (rest_.starts_with("// end inline asm")) isInInlineAssembly_ = false;
       advance(rest_.find('\n'));
       continue;
     }

@@ -35,6 +35,9 @@ class Lexer {
 
   Token next();
 
+  /// Whether the last token lies between the comments that LLVM puts around inline assembly.
+  [[nodiscard]] bool isInInlineAssembly() const { return isInInlineAssembly_; }
+
  private:
   void advance(size_t count);
   void skipSpace();
@@ -42,6 +45,7 @@ class Lexer {
 
   std::string_view rest_;
   Position position_;
+  bool isInInlineAssembly_ = false;
 };
 
 }  // namespace lanewise::emulator::ptx

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <set>
 
+#include "emulator/ptx/text/lines.h"
 #include "emulator/ptx/text/syntax.h"
 
 namespace lanewise::emulator::ptx {
@@ -44,6 +46,20 @@ std::string withSingleSpaces(llvm::StringRef text) {
   llvm::SmallVector<llvm::StringRef> words;
   llvm::SplitString(text, words);
   return llvm::join(words, " ");
+}
+
+/// The parameters of a call are kept in registers, so `st.param.b64 [p], %rd1` is `mov.b64 p,
+/// %rd1`.
+void moveIfCallParameter(Statement& statement, const std::set<std::string_view>& parameters) {
+  const bool loads = statement.opcode == "ld";
+  if ((!loads && statement.opcode != "st") || statement.operands.size() != 2) return;
+  Operand& address = statement.operands[loads ? 1 : 0];
+  if (address.kind != Operand::Kind::Address || !parameters.contains(address.parts[0].name) ||
+      std::erase(statement.modifiers, "param") == 0) {
+    return;
+  }
+  address = Operand(address.parts[0]);
+  statement.opcode = "mov";
 }
 
 class Parser {
@@ -105,9 +121,11 @@ class Parser {
     return value->bits;
   }
 
-  void skipLine() {
+  std::vector<std::string_view> restOfLine() {
+    std::vector<std::string_view> words;
     const int line = token_.position.line;
-    while (token_.kind != End && token_.position.line == line) advance();
+    while (token_.kind != End && token_.position.line == line) words.push_back(advance().text);
+    return words;
   }
 
   /// Passes the next semicolon or pair of braces.
@@ -137,10 +155,11 @@ class Parser {
   }
 
   Status declaration(Syntax& syntax) {
-    if (token_.text == ".file") return skipLine(), Status();
+    if (token_.text == ".file") return noteFile(restOfLine(), syntax), Status();
     const bool isExtern = accept(".extern");
     if (!isExtern && !accept(".visible")) accept(".weak");
-    // A function matters only to a kernel that calls it, and that is refused at the call.
+    // A function matters only to a kernel that calls it, and the call decides whether it can be
+    // run.
     if (accept(".section") || accept(".pragma") || accept(".func")) return skipDeclaration();
     if (accept(".entry")) {
       syntax.entries.push_back(LW_TRY(entry()));
@@ -243,9 +262,17 @@ class Parser {
       } else if (accept(".reg")) {
         LW_TRY(registers(entry.scopes[index]));
       } else if (token_.text == ".loc") {
-        skipLine();
+        // Within inline assembly, LLVM counts the assembly's lines on from the source's line.
+        const bool isInvented = lexer_.isInInlineAssembly();
+        const std::vector<std::string_view> words = restOfLine();
+        if (!isInvented) lines_.read(words);
       } else if (accept(".pragma")) {
         LW_TRY(skipDeclaration());
+      } else if (token_.text == ".param") {
+        const Variable parameter = LW_TRY(variable());
+        entry.scopes[index].registerBits[parameter.name] = 8 * std::min(parameter.bytes, 8U);
+        callParameters_.insert(parameter.name);
+        LW_TRY(expect(";"));
       } else if (spaceNamed(token_.text)) {
         entry.variables.push_back(LW_TRY(variable()));
         LW_TRY(expect(";"));
@@ -287,6 +314,8 @@ class Parser {
       while (accept(","));
     }
     made.text = withSingleSpaces(llvm::StringRef(start, token_.text.data() - start));
+    made.source = lines_.current();
+    moveIfCallParameter(made, callParameters_);
     entry.statements.push_back(std::move(made));
     return expect(";");
   }
@@ -329,6 +358,8 @@ class Parser {
 
   Lexer lexer_;
   Token token_;
+  LineTracker lines_;
+  std::set<std::string_view> callParameters_;
 };
 
 }  // namespace

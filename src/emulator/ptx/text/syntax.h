@@ -39,6 +39,12 @@ struct Operand {
   std::vector<Operand> parts;
 };
 
+/// What a `.loc` says. Files go by the numbers that `.file` gives them.
+struct LineDirective {
+  uint32_t file = 0, line = 0;
+  uint32_t callerFile = 0, callerLine = 0;  ///< In the kernel itself, for code that was inlined.
+};
+
 struct Statement {
   Position position;
   std::string text;
@@ -47,6 +53,7 @@ struct Statement {
   std::string_view opcode;
   std::vector<std::string_view> modifiers;  ///< With no dots.
   std::vector<Operand> operands;
+  LineDirective source;
 };
 
 struct Variable {
@@ -84,6 +91,7 @@ struct Syntax {
   Position targetPosition;
   std::vector<Variable> variables;
   std::vector<Entry> entries;
+  std::map<uint32_t, std::string> files;
 };
 
 Result<Syntax> parse(std::string_view text);
