@@ -1,7 +1,8 @@
-"""Lanewise against AITER's bf16 assembly, on shapes for which AITER's own tuner chose it.
+"""Lanewise against AITER's assembly, on shapes for which AITER's own tuner chose it.
 
 The shapes and the kernels are those of `same_kernel.tsv` in $LANEWISE_SILICON_DIR, and the code is
-read from $AITER_DIR. Both sides are timed by today's model.
+read from $AITER_DIR. Both sides are timed by today's model. AITER's quantised kernels take weights
+that were shuffled beforehand, and so Lanewise's are packed beforehand.
 """
 
 import csv
@@ -18,6 +19,9 @@ from bench.problem import CHIPS, Matmul
 from bench.silicon.measurements import measurement_of_product
 from bench.tools import Tools
 
+# By the table's `op`: the format of both operands.
+FORMATS = {"mx32": "mxfp4", "block128": "fp8_block"}
+
 
 def _rows() -> list[dict[str, str]]:
     folder = os.environ.get("LANEWISE_SILICON_DIR")
@@ -25,16 +29,21 @@ def _rows() -> list[dict[str, str]]:
         return []
     with Path(folder, "same_kernel.tsv").open(newline="") as table:
         rows = csv.DictReader(table, delimiter="\t")
-        return [row for row in rows if row["op"] == "plain" and row["chip"] in CHIPS]
+        return [row for row in rows if row["op"] in ("plain", *FORMATS) and row["chip"] in CHIPS]
 
 
 def _our_seconds(tools: Tools, row: dict[str, str]) -> float:
     m, n, k = (int(row[size]) for size in "mnk")
-    matmul = Matmul(m, n, k, "bf16", row["types"].split(",")[-1])
+    chip = CHIPS[row["chip"]]
     with tempfile.TemporaryDirectory() as folder:
         bundle = Path(folder, "bundle")
-        tools.compile(matmul, CHIPS[row["chip"]], bundle)
-        tools.verify(bundle, matmul)
+        if format_ := FORMATS.get(row["op"]):
+            options = ["--weights", format_, "--lhs-format", format_, "--data-tiling", "rhs"]
+            tools.compile_problem([f"{m}x{n}x{k}", *options], chip, bundle)
+        else:
+            matmul = Matmul(m, n, k, "bf16", row["types"].split(",")[-1])
+            tools.compile(matmul, chip, bundle)
+            tools.verify(bundle, matmul)
         return float(tools.profile(bundle)["modelled_seconds"])
 
 
