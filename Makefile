@@ -5,7 +5,7 @@ JOBS ?= $(shell nproc)
 export PATH := $(VENV)/bin:$(PATH)
 
 .PHONY: build demo test conformance bench peers fuzz lint packages configure
-.PHONY: wheel deb hardware-check format-writers
+.PHONY: wheel deb hardware-check outside-packages
 .NOTPARALLEL:
 
 build: configure
@@ -23,7 +23,7 @@ test: build
 	ctest --preset default -j $(JOBS)
 	pytest
 
-conformance: build peers format-writers
+conformance: build peers outside-packages
 	pytest tests/conformance
 
 # Such as: make bench ARGS="--chip mi300x --row llm-decode"
@@ -36,8 +36,9 @@ peers: $(VENV)/installed
 	  pip install --quiet --disable-pip-version-check $$peer || echo "warning: going on without $$peer"; \
 	done
 
-# The packages that define the quantised formats. Of the last two, the tests load only one file each.
-format-writers: $(VENV)/installed
+# Published Triton kernels, and the packages that define the quantised formats. Of the last two, the
+# tests load only one file each.
+outside-packages: $(VENV)/installed
 	pip install --quiet --disable-pip-version-check -r tests/conformance/requirements.txt
 	test -d build/format-writers/awq || pip install --quiet --disable-pip-version-check --no-deps \
 	  --target build/format-writers auto-gptq==0.7.1 autoawq==0.2.7.post3

@@ -21,7 +21,8 @@ if(NOT nanobind_FOUND)
   return()
 endif()
 
-nanobind_add_module(lanewise_python NB_SUPPRESS_WARNINGS binding/module.cpp binding/view.cpp)
+nanobind_add_module(lanewise_python NB_SUPPRESS_WARNINGS
+  binding/emulate.cpp binding/module.cpp binding/view.cpp)
 target_link_libraries(lanewise_python PRIVATE Lanewise::compiler)
 set_target_properties(lanewise_python PROPERTIES OUTPUT_NAME _core
   BUILD_RPATH_USE_ORIGIN ON INSTALL_RPATH "$ORIGIN"
@@ -37,7 +38,7 @@ endforeach()
 set(wheel_only COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS lanewise_python LIBRARY DESTINATION lanewise ${wheel_only})
 install(FILES ${sources} DESTINATION lanewise ${wheel_only})
-install(FILES lanewise_command.py DESTINATION . ${wheel_only})
+install(FILES lanewise_command.py lanewise_pytest.py DESTINATION . ${wheel_only})
 
 # A wheel holds no symbolic links, and may count on little but the C and C++ libraries.
 find_library(LANEWISE_ZSTD_LIBRARY libzstd.so.1 REQUIRED)

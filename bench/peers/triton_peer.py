@@ -5,6 +5,7 @@ import tempfile
 from dataclasses import dataclass
 from math import ceil
 from typing import Any
+from unittest import mock
 
 from bench.peers.program import LHS, NULL, RESULT, RHS, Argument, CompileError, Dispatch, Program
 from bench.problem import ELEMENT_BYTES, Chip, Matmul
@@ -66,10 +67,11 @@ def _compile(
     if chip.is_nvidia:
         target = GPUTarget("cuda", int(chip.architecture.removeprefix("sm_")), chip.wave_size)
         options = {name: options[name] for name in ("num_warps", "num_stages") if name in options}
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ.update(
-            TRITON_CACHE_DIR=cache, TRITON_DISABLE_LINE_INFO="1", TRITON_DEFAULT_FP_FUSION="1"
-        )
+    settings = {"TRITON_DISABLE_LINE_INFO": "1", "TRITON_DEFAULT_FP_FUSION": "1"}
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        mock.patch.dict(os.environ, settings, TRITON_CACHE_DIR=cache),
+    ):
         try:
             kernel = triton.compile(source, target, options)
         except (triton.errors.TritonError, RuntimeError) as error:

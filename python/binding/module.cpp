@@ -9,6 +9,7 @@
 #include <bit>
 #include <optional>
 
+#include "emulate.h"
 #include "view.h"
 
 namespace lanewise::python {
@@ -231,4 +232,5 @@ NB_MODULE(_core, module) {
   defineView(module);
   defineBundle(module);
   defineDevice(module);
+  defineEmulation(module);
 }

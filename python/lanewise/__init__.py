@@ -1,10 +1,12 @@
 """Compiles tensor contractions into GPU matrix-core kernels, and runs them."""
 
+from . import triton
 from ._arrays import Array, load_packed, to_device
 from ._contract import einsum, matmul
 from ._core import VERSION, DeviceError, Error, InputError
 from ._gpu import release_memory
 from ._kernel import Kernel, Layout, compile, load
+from ._launch import Finding, Launch, SanitizerError, launch
 from ._linear import linear
 from ._quantized import Quantized, quantize
 
@@ -13,12 +15,16 @@ __all__ = [
     "Array",
     "DeviceError",
     "Error",
+    "Finding",
     "InputError",
     "Kernel",
+    "Launch",
     "Layout",
     "Quantized",
+    "SanitizerError",
     "compile",
     "einsum",
+    "launch",
     "linear",
     "load",
     "load_packed",
@@ -26,4 +32,5 @@ __all__ = [
     "quantize",
     "release_memory",
     "to_device",
+    "triton",
 ]

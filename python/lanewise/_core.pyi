@@ -1,10 +1,14 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 VERSION: str
+RUN: int
+SANITIZE: int
+PROFILE: int
+PROFILE_PAGE: int
 
 class Error(Exception): ...
 class InputError(Error, ValueError): ...
@@ -92,6 +96,18 @@ class Kernel:
 def view_device_memory(
     address: int, type: str, shape: Sequence[int], place: str, ordinal: int, keeper: object, /
 ) -> View: ...
+def emulate(
+    code: tuple[bytes, str, str],
+    geometry: tuple[Sequence[int], Sequence[int], int],
+    buffers: Sequence[tuple[str, int, int, bool]],
+    arguments: Sequence[tuple[str, bytes, int | None, int]],
+    flags: int,
+    max_instructions: int,
+    print: Callable[[bytes], object],
+    /,
+) -> str: ...
+def describe_code(code: tuple[bytes, str, str], /) -> str: ...
+def describe_target(target: str, /) -> str: ...
 def view_buffer(buffer: object, type: str, /) -> View: ...
 def view_capsule(capsule: object, /) -> View: ...
 def compile(problem: bytes, target: str, options: Sequence[str], /) -> Bundle: ...

@@ -6,7 +6,7 @@ foreach(part IN ITEMS runtime compiler)
 endforeach()
 target_link_libraries(lanewise_api_runtime PRIVATE lanewise_runtime)
 target_link_libraries(lanewise_api_compiler PRIVATE
-  lanewise_compiler lanewise_emulator lanewise_frontend lanewise_report lanewise_runtime
-  lanewise_timing)
+  lanewise_compiler lanewise_emulator lanewise_frontend lanewise_launch lanewise_report
+  lanewise_runtime lanewise_timing)
 set_source_files_properties(runtime/tensors.cpp PROPERTIES
   COMPILE_DEFINITIONS LANEWISE_VERSION="${PROJECT_VERSION}")

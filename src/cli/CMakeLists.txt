@@ -5,6 +5,7 @@ lanewise_folder(cli EXCLUDE "/main\\.cpp$" USES
   lanewise_emulator
   lanewise_frontend
   lanewise_hardware
+  lanewise_launch
   lanewise_report
   lanewise_runtime
   lanewise_timing

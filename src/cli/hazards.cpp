@@ -43,7 +43,7 @@ class Hazards : public Command {
     Report report{fmt::format("{} kernel{} for {}: {} instructions\n", kernels,
                               kernels == 1 ? "" : "s", target.architecture->name, instructions),
                   {{"target", target.id()}, {"kernels", kernels}, {"instructions", instructions}}};
-    addFindings(*emulator, report);
+    addFindings(emulator->findings(), report);
     return report;
   }
 

@@ -1,17 +1,15 @@
 #include <llvm/ADT/StringExtras.h>
 
-#include <cstring>
-
 #include "cli/command.h"
 #include "cli/findings.h"
 #include "cli/launch_arguments.h"
 #include "cli/outputs.h"
 #include "cli/progress.h"
+#include "launch/host_launch.h"
 #include "report/profile_views.h"
 #include "runtime/npy.h"
 #include "support/files.h"
 #include "support/spelling.h"
-#include "timing/profile_json.h"
 
 namespace lanewise::cli {
 namespace {
@@ -32,54 +30,18 @@ Result<std::array<uint32_t, 3>> parseExtents(std::string_view option, const std:
   return extents;
 }
 
-Result<std::shared_ptr<const KernelInfo>> chooseKernel(Emulator& emulator,
-                                                       std::span<const std::byte> image,
-                                                       const std::string& name) {
-  const auto kernels = LW_TRY(emulator.inspect(image, name));
-  if (kernels.size() == 1) return kernels.front();
-  std::vector<std::string> names(kernels.size());
-  std::ranges::transform(kernels, names.begin(), &KernelInfo::name);
-  return badInput("choose a kernel with --kernel")
-      .note("the kernels are: {}", llvm::join(names, ", "));
-}
-
-/// A launch with its buffers on a device.
-struct Call {
-  std::unique_ptr<DeviceModule> module;
-  std::unique_ptr<DeviceKernel> kernel;
-  std::vector<DeviceAddress> addresses;  ///< By argument.
-  std::vector<std::byte> segment;
-};
-
-Result<Call> prepare(Device& device, std::span<const std::byte> image, const KernelInfo& kernel,
-                     std::span<const LaunchArgument> arguments) {
-  const std::vector<KernelParameter> places = LW_TRY(placeArguments(arguments, kernel));
-  Call call{LW_TRY(device.load(image))};
-  call.kernel = LW_TRY(call.module->kernel(kernel.name));
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const LaunchArgument& argument = arguments[i];
-    DeviceAddress& address = call.addresses.emplace_back();
-    if (argument.isBuffer()) address = LW_TRY(device.allocate(argument.bytes, argument.path));
-    if (argument.isInput) LW_TRY(device.upload(address, argument.value.data));
-    call.segment.resize(std::max<size_t>(call.segment.size(), places[i].offset + places[i].bytes));
-    const void* value =
-        places[i].isPointer ? static_cast<const void*>(&address) : argument.value.data.data();
-    std::memcpy(&call.segment[places[i].offset], value, places[i].bytes);
+/// `launch` then refers to the arguments' values.
+void addArguments(std::span<LaunchArgument> arguments, HostLaunch& launch) {
+  for (LaunchArgument& argument : arguments) {
+    HostArgument& added = launch.arguments.emplace_back(argument.text);
+    if (argument.isBuffer()) {
+      added.buffer = launch.buffers.size();
+      launch.buffers.push_back(
+          {argument.path, argument.value.data, argument.isInput, argument.isOutput});
+    } else if (!argument.isNull) {
+      added.scalar = argument.value.data;
+    }
   }
-  return call;
-}
-
-/// `call` comes with all but its pointers.
-Result<Profile> profileOf(LoneLaunch call, std::span<const LaunchArgument> arguments,
-                          const KernelInfo& kernel, const Target& target,
-                          const ProfileOptions& options) {
-  const std::vector<KernelParameter> places = LW_TRY(placeArguments(arguments, kernel));
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    if (!arguments[i].isBuffer()) continue;
-    call.pointers.push_back({.offset = places[i].offset, .bytes = arguments[i].bytes});
-    if (arguments[i].isInput) call.pointers.back().contents = arguments[i].value.data;
-  }
-  return profileKernel(call, target, options);
 }
 
 class Launch : public Command {
@@ -135,29 +97,22 @@ class Launch : public Command {
     LW_TRY(checkOutputsOf(arguments));
 
     Progress progress("emulating");
-    const std::unique_ptr<Emulator> emulator =
-        LW_TRY(makeEmulator(target, {.sanitize = sanitize_,
-                                     .instructionBudget = static_cast<uint64_t>(budget_),
-                                     .progress = [&](uint64_t done, uint64_t total) {
-                                       progress.update("emulating", 1.0 * done / total);
-                                     }}));
-    const auto kernel = LW_TRY(chooseKernel(*emulator, image, kernel_).map_error(inFile));
-    const Call call = LW_TRY(prepare(*emulator, image, *kernel, arguments));
-    LW_TRY(call.kernel->launch(geometry, call.segment, nullptr));
-    Report report = summarise(emulator->takeLaunches().back(), target);
-    if (profile_ || !html_.empty()) {  // Before the downloads overwrite the `inout` inputs.
-      const Profile profile =
-          LW_TRY(profileOf({image, kernel->name, geometry, call.segment}, arguments, *kernel,
-                           target, {.timeline = !html_.empty()}));
-      addProfile(profile, report);
-      if (!html_.empty()) LW_TRY(writeFile(html_, profilePage(profile)));
-    }
-    for (size_t i = 0; i < arguments.size(); ++i) {
-      if (arguments[i].isOutput)
-        LW_TRY(emulator->download(arguments[i].value.data, call.addresses[i]));
-    }
+    HostLaunch launch{image, kernel_, geometry};
+    addArguments(arguments, launch);
+    launch.options = {
+        .sanitize = sanitize_,
+        .instructionBudget = static_cast<uint64_t>(budget_),
+        .progress = [&](uint64_t done,
+                        uint64_t total) { progress.update("emulating", 1.0 * done / total); },
+        .print = [](std::string_view text) { fmt::print(stderr, "{}", text); }};
+    if (profile_ || !html_.empty()) launch.profile = {.timeline = !html_.empty()};
+    const LaunchOutcome outcome = LW_TRY(launchOnHost(launch, target).map_error([&](Error error) {
+      return error.location.empty() ? error : inFile(std::move(error));
+    }));
+    Report report = summarise(outcome, target);
+    if (outcome.profile && !html_.empty()) LW_TRY(writeFile(html_, profilePage(*outcome.profile)));
 
-    if (sanitize_) addFindings(*emulator, report);
+    if (sanitize_) addFindings(outcome.findings, report);
     // After a fault an `inout` file stays as it was, so that the launch can be tried again.
     for (const LaunchArgument& argument : arguments) {
       if (!argument.isOutput || report.error) continue;
@@ -182,26 +137,15 @@ class Launch : public Command {
     return checkOutputs(outputs, inputs);
   }
 
-  static Report summarise(const LaunchRecord& launch, const Target& target) {
-    const Counters& counters = launch.counters;
-    return {
-        fmt::format("{} on an emulated {}: {} workgroups, {} instructions\n", launch.kernel->name,
-                    target.architecture->name, counters.workgroups, counters.instructions()),
-        {{"kernel", launch.kernel->name},
-         {"target", target.id()},
-         {"workgroups", counters.workgroups},
-         {"instructions", counters.instructions()},
-         {"matrix_instructions", counters[InstructionClass::Matrix]},
-         {"lds_conflict_cycles", counters.ldsConflictCycles},
-         {"outputs", nlohmann::ordered_json::array()}}};
-  }
-
-  /// The run's own counts are exact, and so stay.
-  static void addProfile(const Profile& profile, Report& report) {
-    report.text += "\n" + profileText(profile);
-    nlohmann::ordered_json json = jsonOf(profile);
-    json.update(report.json);
-    report.json = std::move(json);
+  static Report summarise(const LaunchOutcome& outcome, const Target& target) {
+    const Counters& counters = outcome.record.counters;
+    Report report{fmt::format("{} on an emulated {}: {} workgroups, {} instructions\n",
+                              outcome.record.kernel->name, target.architecture->name,
+                              counters.workgroups, counters.instructions()),
+                  jsonOf(outcome, target)};
+    report.json["outputs"] = nlohmann::ordered_json::array();
+    if (outcome.profile) report.text += "\n" + profileText(*outcome.profile);
+    return report;
   }
 
   std::string file_, kernel_, grid_, block_, target_, html_;

@@ -1,11 +1,7 @@
 #pragma once
 
-#include <optional>
-#include <span>
 #include <string>
-#include <vector>
 
-#include "emulator/emulator.h"
 #include "runtime/tensor.h"
 
 namespace lanewise::cli {
@@ -24,9 +20,5 @@ struct LaunchArgument {
 
 /// Reads the inputs too.
 Result<LaunchArgument> parseLaunchArgument(const std::string& text);
-
-/// Where each argument goes in the kernel's argument segment. Refuses those that do not fit it.
-Result<std::vector<KernelParameter>> placeArguments(std::span<const LaunchArgument> arguments,
-                                                    const KernelInfo& kernel);
 
 }  // namespace lanewise::cli

@@ -79,7 +79,7 @@ class Run : public Command {
     progress.update("running");
     const HostRun done = LW_TRY(launch(*opened.device, bundle, views));
     Report report = LW_TRY(reportOn(bundle, sizes, opened, done));
-    if (sanitize_) addFindings(*emulator, report);
+    if (sanitize_) addFindings(emulator->findings(), report);
     if (check_) {
       progress.update("checking");
       ReferenceOptions options = LW_TRY(licencesOf(bundle, sizes, *target.architecture));

@@ -1,9 +1,14 @@
+#include <llvm/ADT/StringExtras.h>
+
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <ranges>
 
 #include "report/picture.h"
 #include "report/profile_views.h"
+#include "support/files.h"
+#include "timing/line_profile.h"
 
 namespace lanewise {
 namespace {
@@ -62,6 +67,7 @@ td, th { padding: 0 .6em; text-align: right; white-space: nowrap }
 :is(td, th):nth-child(n + 5) { text-align: left }
 td:last-child { width: 100%; white-space: normal }
 .loop td:last-child { border-left: 3px solid #1b7f3b }
+.lines td:last-child { white-space: pre }
 .cold { color: #aaa }
 tr:hover, tr:target { background: #fff6cc }
 tr { scroll-margin-top: 30vh }
@@ -173,6 +179,67 @@ std::string barOf(const std::array<double, kStalls>& stalls, double longest) {
   return bar;
 }
 
+std::string unlessZero(double count) { return count < 0.5 ? "" : fmt::format("{:.0f}", count); }
+
+std::string shareOf(const std::array<double, kStalls>& stalls, double total) {
+  const double share = 100 * sumOf(stalls) / total;
+  return share < 0.05 ? "" : fmt::format("{:.1f}%", share);
+}
+
+/// Such as "softmax.py:12", with the whole place as its tip.
+std::string labelOf(const SourcePlace& source) {
+  if (!source.isKnown()) return "";
+  return fmt::format("<span title=\"{}\">{}:{}</span>", escapeMarkup(source.text()),
+                     escapeMarkup(std::filesystem::path(source.own.file).filename().string()),
+                     source.own.line);
+}
+
+/// Reads each source file once, if it is still there.
+class SourceTexts {
+ public:
+  std::string at(const SourceLine& place) {
+    constexpr uint64_t kLargestFile = 1 << 22;
+    constexpr size_t kLongestLine = 160;
+    const auto [entry, isNew] = files_.try_emplace(place.file);
+    if (std::error_code error; isNew && std::filesystem::is_regular_file(place.file, error)) {
+      const std::string text = readFile(place.file, kLargestFile).value_or("");
+      for (const llvm::StringRef line : llvm::split(text, '\n')) {
+        entry->second.emplace_back(line.take_front(kLongestLine));
+      }
+    }
+    const bool exists = place.line > 0 && place.line <= std::ssize(entry->second);
+    return exists ? entry->second[place.line - 1] : "";
+  }
+
+ private:
+  std::map<std::string, std::vector<std::string>> files_;
+};
+
+std::string linesOf(const LaunchProfile& launch, const std::string& id) {
+  const std::vector<LineProfile> lines = profileByLine(launch);
+  if (lines.empty()) return "";
+  double total = 1, longest = 1;
+  for (const LineProfile& line : lines) {
+    total += sumOf(line.stalls);
+    longest = std::max(longest, sumOf(line.stalls));
+  }
+  std::string html =
+      "<h3>Source</h3><p>The figures of the assembly below, summed by source line. A function that "
+      "was inlined follows the line that calls it.</p><table class='lines'>"
+      "<tr><th>line<th>instructions<th>conflicts<th>stalls<th>cause<th>source</tr>\n";
+  SourceTexts texts;
+  for (const LineProfile& line : lines) {
+    const std::string caller = labelOf({.own = line.source.caller});
+    html += fmt::format("<tr><td><a href='#{}-{}'>{}{}</a><td>{}<td>{}<td>{}<td>{}<td>{}</tr>\n",
+                        id, line.firstInstruction, caller.empty() ? "" : caller + " &rarr; ",
+                        line.source.isKnown() ? labelOf(line.source) : "no line",
+                        unlessZero(line.executions), unlessZero(line.conflictCycles),
+                        shareOf(line.stalls, total), barOf(line.stalls, longest),
+                        escapeMarkup(texts.at(line.source.own)));
+  }
+  return html + "</table>\n";
+}
+
 std::string assemblyOf(const LaunchProfile& launch, const std::string& id) {
   std::vector<std::array<double, kStalls>> stalls(launch.executions.size());
   if (launch.modelled) stalls = launch.modelled->stalls;
@@ -181,14 +248,11 @@ std::string assemblyOf(const LaunchProfile& launch, const std::string& id) {
     total += sumOf(each);
     longest = std::max(longest, sumOf(each));
   }
-  const auto unlessZero = [](double count) {
-    return count < 0.5 ? "" : fmt::format("{:.0f}", count);
-  };
   std::string html =
       "<h3>Assembly</h3><p>Executions and conflict cycles are counted, over the whole launch. "
       "Stalls are "
       "modelled, as shares of all the unit's stalls. A green rule marks the main loop.</p><table>"
-      "<tr><th>address<th>executions<th>conflicts<th>stalls<th>cause<th>instruction</tr>\n";
+      "<tr><th>address<th>executions<th>conflicts<th>stalls<th>cause<th>line<th>instruction</tr>\n";
   bool hasStarted = false;  // Preloading arguments skips the first 256 bytes.
   for (const InstructionInfo& instruction : launch.kernel->instructions) {
     const int i = instruction.index;
@@ -196,14 +260,13 @@ std::string assemblyOf(const LaunchProfile& launch, const std::string& id) {
     if (!hasStarted) continue;
     const bool inLoop =
         launch.mainLoop && i >= launch.mainLoop->first && i <= launch.mainLoop->last;
-    const double share = 100 * sumOf(stalls[i]) / total;
     html += fmt::format(
-        "<tr id='{}-{}' class='{}'><td>{:x}<td>{}<td>{}<td>{}<td>{}<td>{}</tr>\n", id, i,
+        "<tr id='{}-{}' class='{}'><td>{:x}<td>{}<td>{}<td>{}<td>{}<td>{}<td>{}</tr>\n", id, i,
         inLoop                       ? "loop"
         : launch.executions[i] < 0.5 ? "cold"
                                      : "",
         instruction.offset, unlessZero(launch.executions[i]), unlessZero(launch.conflictCycles[i]),
-        share < 0.05 ? "" : fmt::format("{:.1f}%", share), barOf(stalls[i], longest),
+        shareOf(stalls[i], total), barOf(stalls[i], longest), labelOf(instruction.source),
         escapeMarkup(instruction.text));
   }
   return html + "</table>\n";
@@ -226,7 +289,7 @@ std::string profilePage(const Profile& profile) {
     const std::string id = fmt::format("launch{}", i);
     html += fmt::format("<h2>{}</h2>\n", escapeMarkup(launch.kernel->name));
     if (launch.modelled) html += timelineOf(launch, id);
-    html += assemblyOf(launch, id);
+    html += linesOf(launch, id) + assemblyOf(launch, id);
   }
   return html + "</html>\n";
 }

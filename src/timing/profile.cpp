@@ -195,10 +195,13 @@ Result<Profile> profileKernel(const LoneLaunch& call, const Target& target,
   const std::unique_ptr<DeviceKernel> kernel = LW_TRY(module->kernel(call.kernel));
   std::vector<Buffer> buffers;
   std::vector<std::byte> arguments = call.arguments;
+  for (const LoneLaunch::Memory& memory : call.buffers) {
+    const DeviceAddress address = LW_TRY(emulator->allocate(memory.bytes, "an argument"));
+    if (!memory.contents.empty()) LW_TRY(emulator->upload(address, memory.contents));
+    buffers.push_back({.address = address, .bytes = memory.bytes, .contents = memory.contents});
+  }
   for (const LoneLaunch::Pointer& pointer : call.pointers) {
-    const DeviceAddress address = LW_TRY(emulator->allocate(pointer.bytes, "an argument"));
-    if (!pointer.contents.empty()) LW_TRY(emulator->upload(address, pointer.contents));
-    buffers.push_back({.address = address, .bytes = pointer.bytes, .contents = pointer.contents});
+    const DeviceAddress address = buffers[pointer.buffer].address + pointer.start;
     std::memcpy(&arguments[pointer.offset], &address, sizeof address);
   }
   const Subject subject{*emulator, *kernel, call.geometry, std::move(arguments), buffers};

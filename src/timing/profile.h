@@ -150,16 +150,21 @@ Result<Profile> profileBundle(const Bundle& bundle, Sizes sizes, const Target& t
 
 /// One launch of anyone's kernel.
 struct LoneLaunch {
-  struct Pointer {
-    size_t offset = 0;  ///< Among the arguments, where the buffer's address is to go.
+  struct Memory {
     uint64_t bytes = 0;
     std::span<const std::byte> contents;  ///< Empty for an output.
+  };
+  struct Pointer {
+    size_t offset = 0;   ///< Among the arguments, where the address is to go.
+    size_t buffer = 0;   ///< An index into `buffers`. Several pointers may share one.
+    uint64_t start = 0;  ///< The byte of that buffer that it points to.
   };
 
   std::span<const std::byte> image;
   std::string kernel;
   LaunchGeometry geometry;
   std::vector<std::byte> arguments;
+  std::vector<Memory> buffers;
   std::vector<Pointer> pointers;
 };
 

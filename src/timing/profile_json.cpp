@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "timing/line_profile.h"
+
 namespace lanewise {
 namespace {
 
@@ -52,6 +54,17 @@ Json jsonOf(const Modelled& modelled) {
   return json;
 }
 
+Json jsonOf(const LineProfile& line, bool isModelled) {
+  Json json = lanewise::jsonOf(line.source);
+  json["instructions"] = whole(line.executions);
+  json["lds_conflict_cycles"] = whole(line.conflictCycles);
+  json["stall_cycles"] = nullptr;
+  for (size_t cause = 0; isModelled && cause < kStalls; ++cause) {
+    json["stall_cycles"][nameOf(static_cast<Stall>(cause))] = whole(line.stalls[cause]);
+  }
+  return json;
+}
+
 Json jsonOf(const LaunchProfile& launch) {
   const KernelInfo& kernel = *launch.kernel;
   Json json;
@@ -69,10 +82,24 @@ Json jsonOf(const LaunchProfile& launch) {
   json["main_loop"] = launch.mainLoop ? jsonOf(launch.mainLoop->counted) : Json();
   if (launch.mainLoop) json["main_loop"]["overhead"] = orNull(launch.mainLoop->overhead());
   json["modelled"] = launch.modelled ? jsonOf(*launch.modelled) : Json();
+  json["lines"] = Json::array();
+  for (const LineProfile& line : profileByLine(launch)) {
+    json["lines"].push_back(jsonOf(line, launch.modelled.has_value()));
+  }
   return json;
 }
 
 }  // namespace
+
+Json jsonOf(const SourcePlace& source) {
+  const auto lineOf = [](const SourceLine& at) -> Json {
+    if (at.line == 0) return {{"file", nullptr}, {"line", nullptr}};
+    return {{"file", at.file}, {"line", at.line}};
+  };
+  Json json = lineOf(source.own);
+  json["called_from"] = source.caller.line != 0 ? lineOf(source.caller) : Json();
+  return json;
+}
 
 Json jsonOf(const Profile& profile) {
   const Counted& counted = profile.counted;

@@ -248,8 +248,13 @@ class Sampler {
   Result<std::vector<uint32_t>> valuesOf(std::span<const DeviceAddress> counters) const {
     std::vector<uint32_t> values(counters.size());
     for (size_t i = 0; i < values.size(); ++i) {
-      LW_TRY(subject_.emulator.download(std::as_writable_bytes(std::span(&values[i], 1)),
-                                        counters[i]));
+      // Those of the loader, such as printf's, end with each launch.
+      const size_t index = subject_.bufferAt(counters[i]);
+      if (index == subject_.buffers.size()) continue;
+      const Buffer& buffer = subject_.buffers[index];
+      const size_t bytes = std::min(sizeof(uint32_t), buffer.address + buffer.bytes - counters[i]);
+      LW_TRY(subject_.emulator.download(
+          std::as_writable_bytes(std::span(&values[i], 1)).first(bytes), counters[i]));
     }
     return values;
   }

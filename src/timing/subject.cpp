@@ -55,8 +55,8 @@ Status Subject::restore(std::span<const DeviceAddress> counters) const {
     const Buffer& buffer = buffers[index];
     if (buffer.zeroed) LW_TRY(emulator.zero(address, sizeof(uint32_t), nullptr));
     if (buffer.contents.empty()) continue;
-    LW_TRY(emulator.upload(address,
-                           buffer.contents.subspan(address - buffer.address, sizeof(uint32_t))));
+    const std::span<const std::byte> rest = buffer.contents.subspan(address - buffer.address);
+    LW_TRY(emulator.upload(address, rest.first(std::min(rest.size(), sizeof(uint32_t)))));
   }
   return {};
 }

@@ -52,9 +52,7 @@ def save_operand(folder, name, element, random):
         ("bf16", 16, r"v_cvt_scalef32_pk_bf16_fp4"),
     ],
 )
-def test_gives_numpys_result(cli, monkeypatch, lhs, instruction, mnemonic):
-    monkeypatch.setenv("TRITON_CACHE_DIR", str(cli.folder / "cache"))
-    monkeypatch.setenv("TRITON_DEFAULT_FP_FUSION", "1")
+def test_gives_numpys_result(cli, lhs, instruction, mnemonic):
     signature = dict.fromkeys(["a", "a_scales", "b", "b_scales"], "*u8") | {"c": "*fp32"}
     signature["a"] = "*bf16" if lhs == "bf16" else "*u8"
     constants = {"A": lhs, "SIZE": M, "K": K}

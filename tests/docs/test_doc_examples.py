@@ -7,6 +7,7 @@ import run_page
 from built import BUILD, ROOT, run
 
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
+PAGES.remove(ROOT / "docs/triton.md")  # It needs PyTorch, so tests/conformance runs it.
 
 
 @pytest.mark.parametrize(

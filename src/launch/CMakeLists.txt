@@ -1,0 +1,1 @@
+lanewise_folder(launch USES lanewise_emulator lanewise_timing)
