@@ -8,6 +8,7 @@
 #include <llvm/Transforms/Utils/Local.h>
 
 #include "backend/emit/emitter.h"
+#include "backend/emit/source_lines.h"
 #include "backend/order/code_motion.h"
 #include "backend/order/interleave.h"
 #include "backend/order/ring_counters.h"
@@ -151,7 +152,7 @@ struct LlvmKernel::State {
   Pace pace;
 };
 
-Result<LlvmKernel> LlvmKernel::emit(FuncOp kernel) {
+Result<LlvmKernel> LlvmKernel::emit(FuncOp kernel, bool withLines) {
   const auto state = std::make_shared<State>();
   auto& [target, config, context, dataLayout, builder, platform, machine, module, function,
          ldsBytes, pace] = *state;
@@ -175,8 +176,14 @@ Result<LlvmKernel> LlvmKernel::emit(FuncOp kernel) {
   builder.SetInsertPoint(llvm::BasicBlock::Create(context, "", function));
   emitter.thread = platform->threadId();
   emitter.lds = platform->declareLds(*module, target.architecture->ldsBytesPerWorkgroup);
+  std::optional<SourceLines> lines;
+  if (withLines) {
+    lines.emplace(*function, kernel.getLoc(), target.architecture->vendor);
+    emitter.enter = [&](mlir::Operation* op) { lines->enter(op, emitter.builder); };
+  }
   LW_TRY(emitBlock(emitter, kernel.front()));
   builder.CreateRetVoid();
+  if (lines) lines->finish();
 
   for (llvm::Function& other : llvm::make_early_inc_range(*module)) {
     if (&other != function && !other.isDeclaration()) other.eraseFromParent();

@@ -18,7 +18,7 @@ struct Listings {
 class LlvmKernel {
  public:
   /// From a function of tile ops. It needs `lw.config`, and its module `lw.target`.
-  static Result<LlvmKernel> emit(mlir::func::FuncOp kernel);
+  static Result<LlvmKernel> emit(mlir::func::FuncOp kernel, bool withLines = false);
 
   /// Orders the instructions and runs LLVM's code generator, which is most of a compile's time.
   Result<KernelCode> compile(Listings listings = {}) &&;

@@ -15,11 +15,12 @@ Status chooseExtras(std::span<const std::string> lists, CompileOptions& options)
   for (const std::string& list : lists) {
     for (const llvm::StringRef typed : llvm::split(list, ',')) {
       const std::string word = folded(typed);
-      bool* wanted = word == "asm"    ? &options.emitAssembly
-                     : word == "llvm" ? &options.emitLlvm
-                     : word == "mlir" ? &options.emitMlir
-                                      : nullptr;
-      if (!wanted) return badInput("--emit takes asm, llvm and mlir, not '{}'", typed.str());
+      bool* wanted = word == "asm"     ? &options.emitAssembly
+                     : word == "llvm"  ? &options.emitLlvm
+                     : word == "mlir"  ? &options.emitMlir
+                     : word == "lines" ? &options.emitLines
+                                       : nullptr;
+      if (!wanted) return badInput("--emit takes asm, llvm, mlir and lines, not '{}'", typed.str());
       *wanted = true;
     }
   }
@@ -68,7 +69,7 @@ class Compile : public Command {
   Options options() override {
     Options options = problem_.options();
     options.push_back({"-o,--output", &folder_, "The bundle's folder", "DIR", {}, true});
-    options.push_back({"--emit", &emit_, "Also write these, for reading", "asm,llvm,mlir"});
+    options.push_back({"--emit", &emit_, "Also write these, for reading", "asm,llvm,mlir,lines"});
     return options;
   }
 

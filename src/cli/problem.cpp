@@ -216,7 +216,11 @@ Result<Compilation> ProblemArguments::compile(const CompileOptions& options) {
 }
 
 Result<Bundle> ProblemArguments::bundle(std::string_view device) {
-  if (!isBundle()) return LW_TRY(compile(LW_TRY(compileOptions(device)))).bundle;
+  if (!isBundle()) {
+    CompileOptions options = LW_TRY(compileOptions(device));
+    options.emitLines = !isShorthand();
+    return LW_TRY(compile(options)).bundle;
+  }
   LW_TRY(refuseShorthandOptions());
   if (isSteered()) {
     return badInput("'{}' is already compiled, so its schedule cannot be steered",

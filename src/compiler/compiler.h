@@ -30,6 +30,8 @@ struct CompileOptions {
   bool strict = false;
   /// Files for people, which go into `Bundle::extras`.
   bool emitAssembly = false, emitLlvm = false, emitMlir = false;
+  /// A line table in the code itself, by which findings and profiles name the source's lines.
+  bool emitLines = false;
 
   /// Takes `--set`, and gives each field to its family.
   Status set(std::string_view assignments);
@@ -44,7 +46,8 @@ struct Compilation {
   std::vector<rows::KernelReport> rowKernels;
 };
 
-/// Compiles MLIR text or bytecode. `fileName` only appears in errors. Safe from several threads.
+/// Compiles MLIR text or bytecode. `fileName` only appears in errors and line tables.
+/// Safe from several threads.
 Result<Compilation> compile(std::string_view source, std::string_view fileName,
                             const CompileOptions& options);
 

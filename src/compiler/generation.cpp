@@ -34,7 +34,7 @@ Result<KernelCode> generate(TileProgram program, const CompileOptions& options,
       llvm::raw_string_ostream stream(listing);
       function.get()->print(stream, mlir::OpPrintingFlags().useLocalScope());
     }
-    return LlvmKernel::emit(*function);
+    return LlvmKernel::emit(*function, options.emitLines);
   };
   KernelCode code = LW_TRY(LW_TRY(emit()).compile({options.emitAssembly, options.emitLlvm}));
   code.mlir = std::move(listing);

@@ -56,12 +56,13 @@ Result<bool> setShorthandOption(Shorthand& shorthand, std::string_view name,
 Status setEmitted(CompileOptions& options, std::string_view list) {
   for (const auto part : std::views::split(list, ',')) {
     const std::string form = folded({part.begin(), part.end()});
-    bool* flag = form == "asm"    ? &options.emitAssembly
-                 : form == "llvm" ? &options.emitLlvm
-                 : form == "mlir" ? &options.emitMlir
-                                  : nullptr;
+    bool* flag = form == "asm"     ? &options.emitAssembly
+                 : form == "llvm"  ? &options.emitLlvm
+                 : form == "mlir"  ? &options.emitMlir
+                 : form == "lines" ? &options.emitLines
+                                   : nullptr;
     if (flag == nullptr)
-      return badInput("cannot emit '{}'", form).note("the forms are asm, llvm and mlir");
+      return badInput("cannot emit '{}'", form).note("the forms are asm, llvm, mlir and lines");
     *flag = true;
   }
   return {};

@@ -222,6 +222,7 @@ Value* scalarOf(Emitter& emitter, mlir::Operation* op) {
 }
 
 Status emitOp(Emitter& emitter, mlir::Operation* op) {
+  if (emitter.enter) emitter.enter(op);
   if (Value* value = scalarOf(emitter, op)) {
     emitter.scalar(op->getResult(0)) = value;
     return {};

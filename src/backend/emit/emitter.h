@@ -25,6 +25,9 @@ struct Emitter {
   std::map<std::tuple<llvm::BasicBlock*, Dim, std::vector<Point>, std::vector<Point>>, llvm::Value*>
       threadParts;
 
+  /// Called before each op is emitted, if the kernel is to have a line table.
+  std::function<void(mlir::Operation*)> enter{};
+
   llvm::Value*& scalar(mlir::Value value) { return scalars[value]; }
   Registers& tile(mlir::Value value) { return tiles[value.getAsOpaquePointer()]; }
 

@@ -183,7 +183,6 @@ SmallVector<Value> KernelBuilder::replay(Operation* op, ValueRange operands) {
   }
   if (const Value expanded = expandMicroscaling(ops_, op, operands)) return {expanded};
   Operation* copy = ops_.clone(*op);
-  copy->setLoc(ops_.getLoc());
   copy->setDiscardableAttrs(ops_.getDictionaryAttr({}));
   copy->setOperands(operands);
   for (Value result : copy->getResults()) result.setType(scalarTypeOf(result.getType()));
