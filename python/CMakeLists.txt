@@ -29,16 +29,16 @@ set_target_properties(lanewise_python PROPERTIES OUTPUT_NAME _core
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/lanewise")
 
 # With these, PYTHONPATH=build/python imports the package from the build tree.
-file(GLOB sources CONFIGURE_DEPENDS lanewise/*.py lanewise/*.pyi lanewise/py.typed)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
+  lanewise/*.py lanewise/*.pyi lanewise/py.typed)
 foreach(source IN LISTS sources)
-  cmake_path(GET source FILENAME name)
-  configure_file("${source}" "lanewise/${name}" COPYONLY)
+  configure_file("${source}" "${source}" COPYONLY)
 endforeach()
 
 set(wheel_only COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS lanewise_python LIBRARY DESTINATION lanewise ${wheel_only})
-install(FILES ${sources} DESTINATION lanewise ${wheel_only})
 install(FILES lanewise_command.py lanewise_pytest.py DESTINATION . ${wheel_only})
+install(DIRECTORY lanewise DESTINATION . ${wheel_only} PATTERN __pycache__ EXCLUDE)
 
 # A wheel holds no symbolic links, and may count on little but the C and C++ libraries.
 find_library(LANEWISE_ZSTD_LIBRARY libzstd.so.1 REQUIRED)

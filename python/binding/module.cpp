@@ -227,6 +227,8 @@ void defineDevice(nb::module_& module) {
 // NOLINTNEXTLINE(performance-unnecessary-value-param)
 NB_MODULE(_core, module) {
   using namespace lanewise::python;
+  // PyTorch keeps compiled graphs, and so our kernels, past the interpreter's end.
+  nb::set_leak_warnings(false);
   module.attr("VERSION") = lanewise_version();
   defineErrors(module);
   defineView(module);

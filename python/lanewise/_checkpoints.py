@@ -25,6 +25,10 @@ _CODES = re.compile(r"\.(weight|qweight|weight_packed)$|_blocks$")
 _GGUF_PART = re.compile(r"-\d{5}(-of-\d{5}\.gguf)$")
 
 
+class NotQuantised(InputError):
+    """The checkpoint holds the layer as plain numbers."""
+
+
 def _no_layer(path: pathlib.Path, name: str, keys: Collection[str]) -> InputError:
     layers = sorted({_CODES.sub("", key) for key in keys if _CODES.search(key)})
     near = difflib.get_close_matches(name, layers) or layers[:3]
@@ -94,7 +98,7 @@ def _read_safetensors(path: pathlib.Path, name: str, expert: int | None) -> Tens
     if not keys:
         raise _no_layer(path, name, files)
     if set(keys) <= {"weight", "bias"}:
-        raise InputError(f"the layer '{name}' is not quantised: `linear` takes its weight as it is")
+        raise NotQuantised(f"the layer '{name}' is not quantised: `linear` takes it as it is")
     experts = None
     if "blocks" in keys:
         with _opened(files[keys["blocks"]]) as opened:

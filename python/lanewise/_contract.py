@@ -16,7 +16,7 @@ from ._cache import compile_cached
 from ._changing_sizes import ChangingSizes
 from ._core import Bundle, InputError, View
 from ._kernel import CURRENT_DEVICE, Kernel, make_dense, option_words, resolve_target
-from ._queue import Queue, queue_for
+from ._queue import Queue, is_traced, queue_for
 
 _TERM = r"([a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*)"
 _SUBSCRIPTS = re.compile(f"{_TERM},{_TERM}(?:->{_TERM})?")
@@ -110,7 +110,7 @@ def _matmul_subscripts(lhs_rank: int, rhs_rank: int) -> str:
     return f"...{m}k,...k{n}->...{m}{n}"
 
 
-def _default_result(lhs: str, rhs: str) -> str:
+def default_result(lhs: str, rhs: str) -> str:
     if lhs.startswith(("i", "ui")) and rhs.startswith(("i", "ui")):
         return "i64" if "i64" in (lhs, rhs) else "i32"
     if lhs == rhs and size_of(lhs) > 1:
@@ -150,7 +150,7 @@ def _plan(
 
     bias_type, activation, dtype = epilogue
     types = [key[0] for key in keys]
-    result = _default_result(*types) if dtype is None else type_name(dtype)
+    result = default_result(*types) if dtype is None else type_name(dtype)
     place, ordinal = next((key[3:] for key in keys if key[3] != "cpu"), (device, CURRENT_DEVICE))
     target = resolve_target(target, place, ordinal)
     einsum = f"{lhs.labels},{rhs.labels}->{output}"
@@ -181,6 +181,12 @@ def contract(
     stream: Any,
     options: dict[str, Any],
 ) -> Any:
+    if is_traced():
+        from .torch._ops import trace_contract
+
+        return trace_contract(
+            subscripts, arrays, bias, activation, dtype, out, target, device, stream, options
+        )
     queue = queue_for(stream, arrays)
     a, b = view_of(arrays[0], queue.stream), view_of(arrays[1], queue.stream)
     rest = [] if bias is None else [view_of(bias, queue.stream)]

@@ -21,7 +21,7 @@ from ._core import InputError, View
 from ._gpu import gpu_at
 from ._kernel import CURRENT_DEVICE, Kernel, make_dense, option_words, resolve_target
 from ._quantized import LhsFormat, Quantized
-from ._queue import Queue, queue_for
+from ._queue import Queue, is_traced, queue_for
 
 
 class _Product(NamedTuple):
@@ -133,6 +133,10 @@ def _invoke(
     return out
 
 
+def _shape_of(array: Any) -> tuple[int, ...]:
+    return tuple(array.shape if hasattr(array, "shape") else np.shape(array))
+
+
 def _check_shapes(x: tuple[int, ...], weight: tuple[int, ...]) -> None:
     if len(weight) != 2:
         raise InputError(f"the weight has the shape {weight}, but must be a matrix [n, k]")
@@ -163,8 +167,8 @@ def linear(
     be a `Quantized` already, which gives bf16. The other options are those of `matmul`.
     """
     given = isinstance(x, Quantized)
-    shape = tuple(np.shape(x))
-    _check_shapes(shape, tuple(np.shape(weight)))
+    shape = _shape_of(x)
+    _check_shapes(shape, _shape_of(weight))
     if not isinstance(weight, Quantized):
         if given or quantize_lhs:
             raise InputError("quantised activations need a quantised weight: see `quantize`")
@@ -173,6 +177,12 @@ def linear(
         return contract(
             einsum, arrays, bias, activation, dtype, out, target, device, stream, options
         )
+    if is_traced():
+        from .torch._ops import trace_linear
+
+        place = {"target": target, "device": device, "stream": stream}
+        keywords = {"quantize_lhs": quantize_lhs, "dtype": dtype, "out": out, **place, **options}
+        return trace_linear(x, weight, bias, activation, keywords)
 
     queue, m = queue_for(stream, [x]), math.prod(shape[:-1])
     if given:

@@ -1,6 +1,8 @@
 """Quantised weights: from a layer's tensors, from a checkpoint, or rounded from plain ones."""
 
+import itertools
 import sys
+import weakref
 from collections.abc import Hashable, Mapping
 from types import MappingProxyType
 from typing import Any, Literal
@@ -68,6 +70,7 @@ class Quantized:
         layer.refuse_the_rest()
         # The tensors as kernels read them, by layout and device. `linear` fills it.
         self._prepared: dict[Hashable, list[View]] = {}
+        self._take_handle()
 
     @classmethod
     def from_tensors(
@@ -145,6 +148,15 @@ class Quantized:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_prepared": {}}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._take_handle()
+
+    def _take_handle(self) -> None:
+        """A number that stands for it in PyTorch's graphs, which hold no objects."""
+        self._handle = next(_HANDLES)
+        _BY_HANDLE[self._handle] = self
+
     def _take_input_scale(self, layer: Layer, quantize_lhs: LhsFormat) -> None:
         """A layer that has one was made for activations that are quantised with it."""
         divides = "input_global_scale" in layer
@@ -159,6 +171,16 @@ class Quantized:
         if quantize_lhs is None:
             usual = {"nvfp4": "nvfp4", "int4": "int8,static", "int8": "int8,static"}
             self.quantize_lhs = usual.get(self.format, "fp8,static")
+
+
+_HANDLES = itertools.count()
+_BY_HANDLE: weakref.WeakValueDictionary[int, Quantized] = weakref.WeakValueDictionary()
+
+
+def by_handle(handle: int) -> Quantized:
+    if (weight := _BY_HANDLE.get(handle)) is None:
+        raise InputError("the quantised weight of a traced graph is no longer in this process")
+    return weight
 
 
 def quantize(

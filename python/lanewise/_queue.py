@@ -148,6 +148,11 @@ def _handle_of(stream: Any) -> int:
     return int(getattr(stream, "cuda_stream", getattr(stream, "ptr", stream)))
 
 
+def is_traced() -> bool:
+    """Whether `torch.compile` is reading this call, rather than Python making it."""
+    return "torch._dynamo" in sys.modules and sys.modules["torch.compiler"].is_dynamo_compiling()
+
+
 def queue_for(stream: Any, arrays: Sequence[Any]) -> Queue:
     """No `stream` is the current one of PyTorch or CuPy for their arrays, and else the default."""
     if torch := sys.modules.get("torch"):

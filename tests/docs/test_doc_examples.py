@@ -7,7 +7,8 @@ import run_page
 from built import BUILD, ROOT, run
 
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
-PAGES.remove(ROOT / "docs/triton.md")  # It needs PyTorch, so tests/conformance runs it.
+# These need PyTorch, so tests/conformance runs them.
+PAGES = [page for page in PAGES if page.name not in ("pytorch.md", "triton.md")]
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,11 @@ import pytest
 from built import BUILD, ROOT, fake_gpus, run
 
 CHECKED = ["run", "64x64x64", "-t", "mi300x", "--check"]
+TORCH_COMPILE = """
+import torch
+run = torch.compile(lambda x: x @ x, backend="lanewise", options={"target": "mi300x"})
+assert (run(torch.ones(8, 8)) == 8).all()
+"""
 MATMUL = """
 import lanewise as lw, numpy as np
 a = np.arange(64, dtype=np.int8).reshape(8, 8)
@@ -173,3 +178,9 @@ assert "s_endpgm" in lw.compile("32x32x32", "gfx90a").assembly
         XDG_CACHE_HOME=tmp_path,
         TRITON_HOME=tmp_path,
     )
+
+
+def test_pytorch_finds_the_wheels_back_end(venv, tmp_path):
+    if importlib.util.find_spec("torch") is None:
+        pytest.skip("PyTorch is not installed")
+    run(venv / "bin/python", "-I", "-c", TORCH_COMPILE, cwd=tmp_path, XDG_CACHE_HOME=tmp_path)
