@@ -20,8 +20,9 @@ std::string errorOf(const std::string& text, std::string_view target = "sm_90") 
 
 TEST(PtxText, WhatIsNotEmulatedIsRefusedByName) {
   for (const auto& [body, message] : std::initializer_list<std::pair<const char*, const char*>>{
-           {"wgmma.fence.sync.aligned;",
-            ":10:1: error: the emulator does not know the instruction 'wgmma.fence.sync.aligned'"},
+           {"tcgen05.wait::ld.sync.aligned;",
+            ":10:1: error: the emulator does not know the instruction "
+            "'tcgen05.wait::ld.sync.aligned'"},
            {"add.u32.odd %r0, 1, 2;", "'.odd'"},
            {"add.rn.rz.f32 %r0, 1.0, 2.0;", "'.rz'"},
            {"add.u8 %r0, 1, 2;", "'add.u8' needs one of these types"},

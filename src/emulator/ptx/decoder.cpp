@@ -10,8 +10,9 @@ namespace {
 
 const Opcode* findOpcode(std::string_view name, bool prefersFloat) {
   const Opcode* found = nullptr;
-  for (const auto table : {floatOpcodes, integerOpcodes, bitOpcodes, moveOpcodes, conversionOpcodes,
-                           memoryOpcodes, matrixOpcodes, controlOpcodes, callOpcodes}) {
+  for (const auto table :
+       {floatOpcodes, integerOpcodes, bitOpcodes, moveOpcodes, conversionOpcodes, memoryOpcodes,
+        matrixOpcodes, warpgroupOpcodes, controlOpcodes, callOpcodes}) {
     for (const Opcode& opcode : table()) {
       if (opcode.name == name && (found == nullptr || !prefersFloat)) found = &opcode;
     }

@@ -97,6 +97,7 @@ std::span<const Opcode> moveOpcodes();
 std::span<const Opcode> conversionOpcodes();
 std::span<const Opcode> memoryOpcodes();
 std::span<const Opcode> matrixOpcodes();
+std::span<const Opcode> warpgroupOpcodes();
 std::span<const Opcode> controlOpcodes();
 std::span<const Opcode> callOpcodes();
 

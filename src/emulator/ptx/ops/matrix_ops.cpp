@@ -12,29 +12,13 @@
 #include <cmath>
 
 #include "emulator/ptx/ops/access.h"
+#include "emulator/ptx/ops/mma.h"
 #include "emulator/ptx/ops/reals.h"
 
 namespace lanewise::emulator::ptx {
 namespace {
 
-constexpr int kColumns = 8, kMostRows = 16, kDeepest = 32;
-
-/// A register's worth of elements.
-Type packed(Type type) {
-  type.elements = std::max(32 / type.bits, 1);
-  type.bits = std::max(type.bits, 32);
-  return type;
-}
-
-struct Mma {
-  int m = 0, k = 0;
-  Type a, b, c, d;  ///< Packed.
-  bool saturates = false;
-
-  [[nodiscard]] int aRegisters() const { return m * k / kWarpSize / a.elements; }
-  [[nodiscard]] int bRegisters() const { return k * kColumns / kWarpSize / b.elements; }
-  [[nodiscard]] int sums() const { return m * kColumns / kWarpSize; }
-};
+constexpr int kMostRows = 16, kDeepest = 32;
 
 LW_VECTORISED Reals elementsOf(const Register& from, const Type& type, int element) {
   if (type.isFloat()) return widen(from, type, element, false);
@@ -45,70 +29,6 @@ LW_VECTORISED Reals elementsOf(const Register& from, const Type& type, int eleme
     values[lane] = static_cast<int32_t>(extend(from[lane] >> element * bits, bits, isSigned));
   }
   return values;
-}
-
-/// Sums in doubles, where integers are exact, and rounds once. The manual leaves the order and the
-/// rounding of a float sum open.
-LW_VECTORISED void multiply(const Mma& mma, const Values& values) {
-  std::array<std::array<double, kDeepest>, kMostRows> a;
-  std::array<std::array<double, kColumns>, kDeepest> b;
-  const Register* const* in = values.in;
-  const int e = mma.a.elements, rowBlocks = mma.m / 8;
-  for (int r = 0; r < mma.aRegisters(); ++r, ++in) {
-    for (int i = 0; i < e; ++i) {
-      const Reals x = elementsOf(**in, mma.a, i);
-      const int row = 8 * (r % rowBlocks), k = 4 * e * (r / rowBlocks) + i;
-      for (int g = 0; g < 8; ++g) {
-#pragma unroll
-        for (int t = 0; t < 4; ++t) a[row + g][k + e * t] = x[4 * g + t];
-      }
-    }
-  }
-  for (int r = 0; r < mma.bRegisters(); ++r, ++in) {
-    for (int i = 0; i < e; ++i) {
-      const Reals x = elementsOf(**in, mma.b, i);
-      for (int g = 0; g < 8; ++g) {
-#pragma unroll
-        for (int t = 0; t < 4; ++t) b[4 * e * r + e * t + i][g] = x[4 * g + t];
-      }
-    }
-  }
-  // Lane 4g + t holds columns 2t and 2t + 1, so the two together make row g.
-  for (int j = 0; j < mma.sums(); j += 2) {
-    std::array<Reals, 2> sums;
-    for (int i = 0; i < 2; ++i) {
-      sums[i] = elementsOf(*in[(j + i) / mma.c.elements], mma.c, (j + i) % mma.c.elements);
-    }
-    std::array<std::array<double, kColumns>, 8> rows;
-    for (int n = 0; n < 8 * kColumns; ++n) rows[n / kColumns][n % kColumns] = sums[n % 2][n / 2];
-    for (int k = 0; k < mma.k; ++k) {
-#pragma unroll
-      for (int g = 0; g < 8; ++g) {
-#pragma unroll
-        for (int n = 0; n < kColumns; ++n)
-          rows[g][n] = std::fma(a[4 * j + g][k], b[k][n], rows[g][n]);
-      }
-    }
-    for (int n = 0; n < 8 * kColumns; ++n) sums[n % 2][n / 2] = rows[n / kColumns][n % kColumns];
-
-    for (int i = 0; i < 2; ++i) {
-      Register& to = values.out[(j + i) / mma.d.elements];
-      if (mma.d.isFloat()) {
-        narrow(to, sums[i], mma.d, (j + i) % mma.d.elements, {});
-        continue;
-      }
-      for (int lane = 0; lane < kWarpSize; ++lane) {
-        const auto sum = static_cast<int64_t>(sums[i][lane]);
-        to[lane] = mma.saturates ? std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX) : sum;
-      }
-    }
-  }
-}
-
-void takeWholeWarp(Decoder& d) {
-  d.need("sync");
-  d.need("aligned");
-  d.instruction.convergence = Convergence::Whole;
 }
 
 /// The least target that has the instruction, if any has.
@@ -182,22 +102,6 @@ struct MatrixTransfer {
     return places;
   }
 
-  [[nodiscard]] Register fragment(const Register* rows, int matrix) const {
-    Register to;
-    for (int lane = 0; lane < kWarpSize; ++lane) {
-      const int g = lane / 4, t = lane % 4;
-      if (!transposes) {
-        to[lane] = rows[t][8 * matrix + g];
-        continue;
-      }
-      const auto half = [&](int row) {
-        return rows[g / 2][8 * matrix + row] >> g % 2 * 16 & 0xffff;
-      };
-      to[lane] = half(2 * t) | half(2 * t + 1) << 16;
-    }
-    return to;
-  }
-
   void setRows(Register* rows, int matrix, const Register& from) const {
     for (int lane = 0; lane < kWarpSize; ++lane) {
       const int g = lane / 4, t = lane % 4;
@@ -219,8 +123,9 @@ void loadMatrices(Decoder& d) {
     warp.loadLds(*places.only(places.shared), rows.data());
     for (int i = 0; i < transfer.count; ++i) {
       Register undefined;
-      if (warp.sanitizing()) undefined = transfer.fragment(rows.undefined.data(), i);
-      warp.write(instruction.results[i], lanes, transfer.fragment(rows.values.data(), i),
+      if (warp.sanitizing()) undefined = fragmentOf(rows.undefined.data(), i, transfer.transposes);
+      warp.write(instruction.results[i], lanes,
+                 fragmentOf(rows.values.data(), i, transfer.transposes),
                  warp.sanitizing() ? &undefined : nullptr);
     }
   };
@@ -251,6 +156,84 @@ constexpr auto kOpcodes = std::to_array<Opcode>({
 });
 
 }  // namespace
+
+// Sums in doubles, where integers are exact, and rounds once. The manual leaves the order and the
+// rounding of a float sum open.
+LW_VECTORISED void multiply(const Mma& mma, const Values& values) {
+  std::array<std::array<double, kDeepest>, kMostRows> a;
+  std::array<std::array<double, kColumns>, kDeepest> b;
+  const Register* const* in = values.in;
+  const int e = mma.a.elements, rowBlocks = mma.m / 8;
+  for (int r = 0; r < mma.aRegisters(); ++r, ++in) {
+    for (int i = 0; i < e; ++i) {
+      const Reals x = elementsOf(**in, mma.a, i);
+      const int row = 8 * (r % rowBlocks), k = 4 * e * (r / rowBlocks) + i;
+      for (int g = 0; g < 8; ++g) {
+#pragma unroll
+        for (int t = 0; t < 4; ++t) a[row + g][k + e * t] = x[4 * g + t];
+      }
+    }
+  }
+  for (int r = 0; r < mma.bRegisters(); ++r, ++in) {
+    for (int i = 0; i < e; ++i) {
+      const Reals x = elementsOf(**in, mma.b, i);
+      for (int g = 0; g < 8; ++g) {
+#pragma unroll
+        for (int t = 0; t < 4; ++t) b[4 * e * r + e * t + i][g] = x[4 * g + t];
+      }
+    }
+  }
+  // Lane 4g + t holds columns 2t and 2t + 1, so the two together make row g.
+  for (int j = 0; j < mma.sums(); j += 2) {
+    std::array<Reals, 2> sums;
+    for (int i = 0; i < 2; ++i) {
+      sums[i] = elementsOf(*in[(j + i) / mma.c.elements], mma.c, (j + i) % mma.c.elements);
+    }
+    std::array<std::array<double, kColumns>, 8> rows;
+    for (int n = 0; n < 8 * kColumns; ++n) rows[n / kColumns][n % kColumns] = sums[n % 2][n / 2];
+    for (int k = 0; k < mma.k; ++k) {
+#pragma unroll
+      for (int g = 0; g < 8; ++g) {
+#pragma unroll
+        for (int n = 0; n < kColumns; ++n)
+          rows[g][n] = std::fma(a[4 * j + g][k], b[k][n], rows[g][n]);
+      }
+    }
+    for (int n = 0; n < 8 * kColumns; ++n) sums[n % 2][n / 2] = rows[n / kColumns][n % kColumns];
+
+    for (int i = 0; i < 2; ++i) {
+      Register& to = values.out[(j + i) / mma.d.elements];
+      if (mma.d.isFloat()) {
+        narrow(to, sums[i], mma.d, (j + i) % mma.d.elements, {});
+        continue;
+      }
+      for (int lane = 0; lane < kWarpSize; ++lane) {
+        const auto sum = static_cast<int64_t>(sums[i][lane]);
+        to[lane] = mma.saturates ? std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX) : sum;
+      }
+    }
+  }
+}
+
+void takeWholeWarp(Decoder& d) {
+  d.need("sync");
+  d.need("aligned");
+  d.instruction.convergence = Convergence::Whole;
+}
+
+Register fragmentOf(const Register* rows, int matrix, bool transposes) {
+  Register to;
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    const int g = lane / 4, t = lane % 4;
+    if (!transposes) {
+      to[lane] = rows[t][8 * matrix + g];
+      continue;
+    }
+    const auto half = [&](int row) { return rows[g / 2][8 * matrix + row] >> g % 2 * 16 & 0xffff; };
+    to[lane] = half(2 * t) | half(2 * t + 1) << 16;
+  }
+  return to;
+}
 
 std::span<const Opcode> matrixOpcodes() { return kOpcodes; }
 

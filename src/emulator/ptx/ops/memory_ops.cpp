@@ -321,6 +321,11 @@ void setFence(Decoder& d, bool acquires, bool releases) {
 }
 
 void fence(Decoder& d) {
+  if (d.take("proxy")) {  // It orders a thread's own stores before its `wgmma`.
+    d.need("async");
+    d.takeOneOf({"shared::cta", "global"});
+    return setFence(d, false, false);
+  }
   const auto only = d.takeOneOf({"acquire", "release", "sc", "acq_rel"});
   const bool reachesOthers = d.needOneOf({"cta", "gpu", "sys"}) != 0;
   setFence(d, reachesOthers && only != 1, reachesOthers && only != 0);
