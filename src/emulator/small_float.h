@@ -29,6 +29,13 @@ inline float fromHalf(uint32_t bits) {
   return static_cast<float>(std::bit_cast<_Float16>(static_cast<uint16_t>(bits)));
 }
 
+/// Brings a finite value within f16's range.
+inline float withinHalf(float value) {
+  constexpr float kLargest = 65504;
+  if (__builtin_isinf(value)) return value;
+  return value > kLargest ? kLargest : value < -kLargest ? -kLargest : value;
+}
+
 inline uint16_t toHalf(float value) {
   return std::bit_cast<uint16_t>(static_cast<_Float16>(value));
 }

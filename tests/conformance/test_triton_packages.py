@@ -18,6 +18,7 @@ QUICK = {
     "rx9070xt": ["liger_kernel-SiLUMul", "fla-l2norm"],
     # For NVIDIA, flash-linear-attention asks PyTorch about a real GPU as it is imported.
     "a100": ["liger_kernel-LayerNorm"],
+    "h100": [],
 }
 # Where Triton's LLVM leaves fewer wait states than the manual asks. docs/conformance.md lists it.
 KNOWN_HAZARDS = {("fla-chunk_delta_rule", "mi355x"): ["the data of a wide store are overwritten"]}
@@ -30,7 +31,7 @@ def pytest_generate_tests(metafunc):
     chosen = [
         (case, chip)
         for chip, quick in QUICK.items()
-        for case in (LIGER if chip == "a100" else CASES)
+        for case in (LIGER if chip in ("a100", "h100") else CASES)
         if thorough or str(case) in quick
     ]
     metafunc.parametrize(("case", "chip"), chosen, ids=str)

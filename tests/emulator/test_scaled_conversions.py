@@ -156,3 +156,24 @@ def test_unpacks_nibbles_on_whole_words(cli, architecture):
     as_fp4 = nibbles.view(NARROW["fp4"]).astype(float)
     np.testing.assert_array_equal(field(after, 3, 0, "f16", 2), as_fp4 / 2**14)
     np.testing.assert_array_equal(field(after, 4, 0, "f32", 1)[:, 0], nibbles @ [0.5, 2])
+
+
+@pytest.mark.parametrize("clamps", [0, 1])
+def test_the_overflow_mode_clamps_finite_results_only(cli, clamps):
+    before = random_registers("gfx950")
+    before[:, 10:12] = np.float32([-1e6, np.inf]).view(np.uint32)
+    text = f"""
+        s_setreg_imm32_b32 hwreg(HW_REG_MODE, 23, 1), {clamps}
+        v_cvt_pk_f16_f32 v0, v10, v11
+        v_cvt_f16_f32 v1, v10
+        v_fma_mixlo_f16 v2, v10, 1.0, 0
+        v_cvt_pk_bf8_f32 v3, v10, v11
+        v_cvt_scalef32_pk_bf8_f32 v4, v10, v11, 2.0
+    """
+    after = execute(cli, "gfx950", text, before)
+    half, byte = (-65504, -57344) if clamps else (-np.inf, -np.inf)
+    assert field(after, 0, 0, "f16", 2)[0].tolist() == [half, np.inf]
+    assert [field(after, first, 0, "f16", 1)[0, 0] for first in (1, 2)] == [half, half]
+    assert [field(after, first, 0, "bf8", 2)[0].tolist() for first in (3, 4)] == [
+        [byte, np.inf]
+    ] * 2

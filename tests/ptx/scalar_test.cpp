@@ -30,6 +30,8 @@ TEST(PtxIntegers, WrapSaturateAndCarry) {
       {"add.sat.s32 %r0, 0x7fffffff, 1", 0x7fffffff},
       {"sub.sat.s32 %r0, -2, 0x7fffffff", 0x80000000},
       {"add.cc.u32 %r1, -1, 1; addc.u32 %r0, 5, 6", 12},
+      {"mad.lo.cc.u32 %r1, -1, 3, 3; madc.hi.u32 %r0, -1, 3, 10", 13},
+      {"mad.lo.cc.s64 %d1, -1, 3, 2; madc.hi.s64 %d0, -1, 3, 10", 9},
       {"sub.cc.u64 %d1, 0, 1; subc.cc.u64 %d1, 0, 0; subc.u64 %d0, 5, 1", 3},
       {"mov.b32 %r1, 0x0001ffff; add.s16x2 %r0, %r1, %r1", 0x0002fffe},
       {"mov.b32 %r1, 0xffff0003; mov.b32 %r2, 0xfff00002; max.relu.s16x2 %r0, %r1, %r2", 3},

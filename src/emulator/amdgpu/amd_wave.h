@@ -79,6 +79,8 @@ class AmdWave final : public Wave {
   }
   [[nodiscard]] LaneMask exec() const { return read(Operand::scalar(kExec, 2)) & lowBits(lanes); }
   [[nodiscard]] bool flushesF32Denormals() const { return (mode >> 4 & 3) == 0; }
+  /// `FP16_OVFL`: a finite result that is too large for f16 or an 8-bit float becomes the largest.
+  [[nodiscard]] bool clampsOverflow() const { return (mode >> 23 & 1) != 0; }
 
   // The rest serves instructions that are not pure, which track undefined values themselves.
 

@@ -152,8 +152,7 @@ Action decodeCacheControl(Statement& statement) {
 
 Action decodeMode(Statement& statement) {
   constexpr int kModeRegister = 1;
-  // Rounding, and bit 23, which makes f16 and fp8 overflow saturate.
-  constexpr uint32_t kUnsupportedModes = 0xf | 1 << 23;
+  constexpr uint32_t kRoundingModes = 0xf;
 
   const StringRef name = statement.mnemonic;
   const bool gets = name == "s_getreg_b32";
@@ -176,8 +175,8 @@ Action decodeMode(Statement& statement) {
   }
   return [=, from = statement.source()](AmdWave& wave) {
     wave.mode = (wave.mode & ~mask) | (wave.read(from) << shift & mask);
-    if ((wave.mode & kUnsupportedModes) == 0) return;
-    wave.fail(badInput("the emulator supports only rounding to nearest, without saturation"));
+    if ((wave.mode & kRoundingModes) == 0) return;
+    wave.fail(badInput("the emulator supports only rounding to nearest"));
   };
 }
 

@@ -51,7 +51,15 @@ Integer toInteger(f64 value) {
                            : std::clamp<f64>(value, Limits<Integer>::min(), Limits<Integer>::max());
 }
 
-f16 roundOnce(f64 value) { return {static_cast<f32>(static_cast<_Float16>(value))}; }
+/// A value that overflows stays finite, as the wave's mode decides what becomes of it.
+f16 roundOnce(f64 value) {
+  const auto rounded = static_cast<f32>(static_cast<_Float16>(value));
+  return {std::isinf(rounded) ? static_cast<f32>(value) : rounded};
+}
+
+u32 halfIn(u32 modes, f32 value) {
+  return toHalf((modes & kClampsOverflow) != 0 ? withinHalf(value) : value);
+}
 
 u32 halfTowardsZero(f32 value) {
   const u32 nearest = toHalf(value);
@@ -128,11 +136,16 @@ T fixDivision(T quotient, T denominator, T numerator) {
   return isSpecial ? exact : std::copysign(quotient, exact);
 }
 
-SmallFloat fp8(u32 isFnuz) { return isFnuz != 0 ? SmallFloat::E4M3Fnuz : SmallFloat::E4M3; }
-SmallFloat bf8(u32 isFnuz) { return isFnuz != 0 ? SmallFloat::E5M2Fnuz : SmallFloat::E5M2; }
+SmallFloat fp8(u32 modes) {
+  return (modes & kIsFnuz) != 0 ? SmallFloat::E4M3Fnuz : SmallFloat::E4M3;
+}
+SmallFloat bf8(u32 modes) {
+  return (modes & kIsFnuz) != 0 ? SmallFloat::E5M2Fnuz : SmallFloat::E5M2;
+}
 
-u16 narrowPair(SmallFloat format, f32 a, f32 b) {
-  return encode(format, a, false) | encode(format, b, false) << 8;
+u16 narrowPair(SmallFloat format, f32 a, f32 b, u32 modes) {
+  const bool saturates = (modes & kClampsOverflow) != 0;
+  return encode(format, a, saturates) | encode(format, b, saturates) << 8;
 }
 
 f32 widen(SmallFloat format, u8 bits) { return valuesOf(format)[bits]; }
@@ -148,7 +161,7 @@ f32 dot2(u32 a, u32 b, f32 c) {
 
 constexpr f64 kTurn = 2 * std::numbers::pi;
 constexpr Implicit kOld = Implicit::Destination;
-constexpr Implicit kFnuz = Implicit::IsFnuz;
+constexpr Implicit kModes = Implicit::FloatModes;
 
 // clang-format off
 constexpr VectorOpcode kOpcodes[] = {
@@ -250,16 +263,16 @@ constexpr VectorOpcode kOpcodes[] = {
     row("cvt_f32_f16", [](f16 a) { return a.value; }),
     row("cvt_hi_f32_f16", [](u32 a) { return fromHalf(a >> 16); }),
     row("cvt_f32_bf16", [](u16 a) { return fromBfloat(a); }),
-    row("cvt_pk_f16_f32", [](f32 a, f32 b) { return toHalf(a) | u32{toHalf(b)} << 16; }),
+    row("cvt_pk_f16_f32", [](f32 a, f32 b, u32 modes) { return halfIn(modes, a) | halfIn(modes, b) << 16; }, kModes),
     row("cvt_pk_bf16_f32", [](f32 a, f32 b) { return toBfloat(a) | u32{toBfloat(b)} << 16; }),
     row("cvt_pkrtz_f16_f32 cvt_pk_rtz_f16_f32", [](f32 a, f32 b) { return halfTowardsZero(a) | halfTowardsZero(b) << 16; }),
 
-    row("cvt_f32_fp8", [](u8 a, u32 fnuz) { return widen(fp8(fnuz), a); }, kFnuz),
-    row("cvt_f32_bf8", [](u8 a, u32 fnuz) { return widen(bf8(fnuz), a); }, kFnuz),
-    row("cvt_pk_f32_fp8", [](u16 a, u32 fnuz) { return widenPair(fp8(fnuz), a); }, kFnuz),
-    row("cvt_pk_f32_bf8", [](u16 a, u32 fnuz) { return widenPair(bf8(fnuz), a); }, kFnuz),
-    row("cvt_pk_fp8_f32", [](f32 a, f32 b, u32 fnuz) { return narrowPair(fp8(fnuz), a, b); }, kFnuz),
-    row("cvt_pk_bf8_f32", [](f32 a, f32 b, u32 fnuz) { return narrowPair(bf8(fnuz), a, b); }, kFnuz),
+    row("cvt_f32_fp8", [](u8 a, u32 modes) { return widen(fp8(modes), a); }, kModes),
+    row("cvt_f32_bf8", [](u8 a, u32 modes) { return widen(bf8(modes), a); }, kModes),
+    row("cvt_pk_f32_fp8", [](u16 a, u32 modes) { return widenPair(fp8(modes), a); }, kModes),
+    row("cvt_pk_f32_bf8", [](u16 a, u32 modes) { return widenPair(bf8(modes), a); }, kModes),
+    row("cvt_pk_fp8_f32", [](f32 a, f32 b, u32 modes) { return narrowPair(fp8(modes), a, b, modes); }, kModes),
+    row("cvt_pk_bf8_f32", [](f32 a, f32 b, u32 modes) { return narrowPair(bf8(modes), a, b, modes); }, kModes),
 
     row("cmp_f32 | cmp_f16", [](f32 a, f32 b, u32 outcomes) { return compare(a, b, outcomes); }),
     row("cmp_f64", [](f64 a, f64 b, u32 outcomes) { return compare(a, b, outcomes); }),

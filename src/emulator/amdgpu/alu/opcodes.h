@@ -75,8 +75,11 @@ enum class Implicit {
   LaneNumber,
   TruthTable,  ///< The modifier `bitop3`.
   Signedness,  ///< The modifier `neg_lo`.
-  IsFnuz,      ///< Whether the architecture's 8-bit floats are.
+  FloatModes,  ///< The bits below.
 };
+
+/// Whether the architecture's 8-bit floats are FNUZ, and whether the wave `clampsOverflow`.
+inline constexpr u32 kIsFnuz = 1, kClampsOverflow = 2;
 
 /// Which outcomes of a comparison make it true.
 enum Outcomes : u32 { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8 };

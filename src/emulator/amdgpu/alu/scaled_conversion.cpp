@@ -34,10 +34,10 @@ struct ConvertedType {
                           : std::bit_cast<f32>(code);
   }
   /// A widened value has at most four significant bits, so going through f32 rounds only once.
-  [[nodiscard]] u32 codeOf(f64 value) const {
-    if (kind == Small) return encode(format, value, false);
+  [[nodiscard]] u32 codeOf(f64 value, bool saturates) const {
+    if (kind == Small) return encode(format, value, saturates);
     const auto single = static_cast<f32>(value);
-    return kind == F16    ? toHalf(single)
+    return kind == F16    ? toHalf(saturates ? withinHalf(single) : single)
            : kind == Bf16 ? toBfloat(single)
                           : std::bit_cast<u32>(single);
   }
@@ -106,7 +106,7 @@ void convert(const ScaledConversion& form, AmdWave& wave) {
     for (int i = 0; i < form.elements; ++i) {
       const f64 value = form.from.valueOf(
           readElement(wave, form.sources[i % ways], form.from.bits, i / ways, lane));
-      codes[i] = form.to.codeOf(narrows ? value / power : value * power);
+      codes[i] = form.to.codeOf(narrows ? value / power : value * power, wave.clampsOverflow());
     }
     for (int i = 0; i < form.elements; ++i) {
       writeElement(wave.vectors(form.result), form.result.shift + i * form.to.bits, form.to.bits,

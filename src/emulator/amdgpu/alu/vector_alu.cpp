@@ -76,7 +76,9 @@ Operand implicitSource(Statement& statement, const Form& form, const Operand& re
     case Implicit::LaneNumber: return {.kind = Operand::LaneNumber};
     case Implicit::TruthTable: return Operand::constant(statement.number("bitop3"));
     case Implicit::Signedness: return Operand::constant(statement.bits("neg_lo"));
-    case Implicit::IsFnuz: return Operand::constant(statement.dialect.family == Family::Cdna3);
+    case Implicit::FloatModes:
+      return {.kind = Operand::FloatModes,
+              .value = statement.dialect.family == Family::Cdna3 ? kIsFnuz : 0};
     case Implicit::None: break;
   }
   return Operand::constant(form.outcomes.value_or(0));
@@ -148,7 +150,7 @@ void applyHalfSelects(Statement& statement, const Form& form, VectorOperation& o
   if (form.implicit == Implicit::Destination) {
     operation.sources[form.namedSources()].operand.shift = operation.result.shift;
   }
-  if (operation.sources[0].type.bits == 8 && form.implicit == Implicit::IsFnuz) {
+  if (operation.sources[0].type.bits == 8 && form.implicit == Implicit::FloatModes) {
     if (operation.sources[0].operand.shift != 0) statement.refuse("this op_sel");
     operation.sources[0].operand.shift = 8 * (statement.number("byte_sel") & 3);
   }

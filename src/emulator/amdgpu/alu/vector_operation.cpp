@@ -31,7 +31,8 @@ LW_VECTORISED const u32* rawWords(const AmdWave& wave, const VectorSource& sourc
                                   u32* spare) {
   const Operand& operand = source.operand;
   if (operand.kind == Operand::Vector) return wave.vectors(operand)[word].data();
-  const u64 value = wave.read(operand);
+  const bool clamps = operand.kind == Operand::FloatModes && wave.clampsOverflow();
+  const u64 value = wave.read(operand) | (clamps ? kClampsOverflow : 0);
   if (source.type.kind == ValueType::Flag) {
     fill(spare, wave.lanes, [&](int lane) { return bitFor(value, lane); });
   } else if (operand.kind == Operand::LaneNumber) {
@@ -113,7 +114,9 @@ LW_VECTORISED void finishFloats(const VectorOperation& operation, const AmdWave&
       }
     }
   }
-  if (bits == 16) {
+  if (bits == 16 && wave.clampsOverflow()) {
+    update(low, wave.lanes, [](u32 word) { return toHalf(withinHalf(std::bit_cast<f32>(word))); });
+  } else if (bits == 16) {
     update(low, wave.lanes, [](u32 word) { return toHalf(std::bit_cast<f32>(word)); });
   } else if (bits == 32 && wave.flushesF32Denormals()) {
     update(low, wave.lanes, [](u32 word) { return flushDenormal(word); });

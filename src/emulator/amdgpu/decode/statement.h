@@ -29,7 +29,7 @@ struct ValueType {
 };
 
 struct Operand {
-  enum Kind : uint8_t { Off, Constant, Scalar, Vector, LaneNumber };
+  enum Kind : uint8_t { Off, Constant, Scalar, Vector, LaneNumber, FloatModes };
   Kind kind = Off;
   /// VGPRs and AGPRs share one numbering, with AGPRs from `Dialect::accumulatorBase`.
   int first = 0;

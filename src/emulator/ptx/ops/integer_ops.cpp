@@ -94,10 +94,34 @@ auto fullProduct(T a, T b) {
   }
 }
 
+/// `mad.cc` and `madc`, of which long multiplications are made.
+void multiplyWithCarry(Decoder& d, bool carriesIn, bool carriesOut) {
+  const bool isHigh = d.needOneOf({"lo", "hi"}) == 1;
+  const Type type = d.type("u32 s32 u64 s64");
+  d.operands(type, 3);
+  d.instruction.sources.push_back(carriesIn ? d.names.carry : d.names.constant(0, 1));
+  if (carriesOut) d.instruction.results.push_back(d.names.carry);
+  d.instruction.compute = [isHigh, bits = type.bits,
+                           isSigned = type.isSigned()](const Values& values) {
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      const auto source = [&](int i) {
+        return extend(get<uint64_t>(*values.in[i], lane), bits, isSigned);
+      };
+      const __uint128_t product =
+          isSigned ? fullProduct<int64_t>(source(0), source(1)) : fullProduct(source(0), source(1));
+      const __uint128_t sum = (product >> (isHigh ? bits : 0) & lowBits(bits)) +
+                              (source(2) & lowBits(bits)) + ((*values.in[3])[lane] & 1);
+      put(values.out[0], lane, static_cast<uint64_t>(sum));
+      put(values.out[1], lane, (sum >> bits & 1) != 0);
+    }
+  };
+}
+
 /// `mul` adds a hidden zero.
 template <bool Adds>
 void multiply(Decoder& d) {
   enum Part { Low, High, Wide };
+  if (Adds && d.take("cc")) return multiplyWithCarry(d, false, true);
   const int part = d.needOneOf({"lo", "hi", "wide"});
   const Type type = d.type(part == Wide ? "u32 u16 s16 s32" : kScalars);
   const Type sum = bitsType(part == Wide ? 2 * type.bits : type.bits);
@@ -200,6 +224,7 @@ constexpr auto kOpcodes = std::to_array<Opcode>({
     {"subc", addOrSubtract<std::minus<>, true>},
     {"mul", multiply<false>},
     {"mad", multiply<true>},
+    {"madc", [](Decoder& d) { multiplyWithCarry(d, true, d.take("cc")); }},
     {"div", divide},
     {"rem", remainder},
     {"min", minimumOrMaximum<false>},

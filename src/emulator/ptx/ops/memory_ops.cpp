@@ -35,6 +35,21 @@ void takeCacheHints(Decoder& d) {
   d.takeOneOf({"L2::64B", "L2::128B", "L2::256B"});
 }
 
+/// The last operand, if there is to be one. The emulator has no cache for it to steer.
+void takeCachePolicy(Decoder& d) {
+  if (d.take("L2::cache_hint")) d.source(kB64);
+}
+
+void createPolicy(Decoder& d) {
+  d.need("fractional");
+  for (int priority = 0; priority < 2; ++priority) {
+    d.takeOneOf({"L2::evict_last", "L2::evict_normal", "L2::evict_first", "L2::evict_unchanged"});
+  }
+  d.result(d.type("b64"));
+  if (d.peek() != nullptr) d.source(kF32);
+  d.instruction.compute = [](const Values& values) { values.out->fill(0); };
+}
+
 /// What `ld` and `st` share.
 struct LoadOrStore {
   Space space;
@@ -102,6 +117,7 @@ void load(Decoder& d) {
   if (transfer.space == Space::Global) d.take("nc");
   d.resultVector(transfer.type, transfer.count, Fit::OrWider);
   const Address address = d.address(transfer.space);
+  takeCachePolicy(d);
   d.info.kind = transfer.space == Space::Shared      ? InstructionClass::LdsRead
                 : transfer.space == Space::Parameter ? InstructionClass::ScalarMemory
                                                      : InstructionClass::GlobalLoad;
@@ -137,6 +153,7 @@ void store(Decoder& d) {
   }
   const Address address = d.address(transfer.space);
   d.sourceVector(transfer.type, transfer.count, Fit::OrWider);
+  takeCachePolicy(d);
   d.info.kind =
       transfer.space == Space::Shared ? InstructionClass::LdsWrite : InstructionClass::GlobalStore;
   d.instruction.effect = [=](Warp& warp, const Instruction& instruction, LaneMask lanes) {
@@ -194,11 +211,13 @@ void startCopy(Decoder& d) {
   if (bytes != 16 && (bypassesL1 || (bytes != 4 && bytes != 8))) {
     return d.refuse(fmt::format("copies {} bytes", bypassesL1 ? "16" : "4, 8 or 16"));
   }
-  // The last operand is how many bytes to read, or else a predicate for reading none.
-  const Operand* last = d.peek();
+  // The next operand is how many bytes to read, or else a predicate for reading none.
+  const bool hasPolicy = d.take("L2::cache_hint");
+  const Operand* last = hasPolicy && d.peek(1) == nullptr ? nullptr : d.peek();
   const Slot size = last == nullptr                        ? d.names.constant(bytes, 32)
                     : last->kind == Operand::Kind::Literal ? d.source(kB32)
                                                            : d.source(kPredicate, Fit::OrWider);
+  if (hasPolicy) d.source(kB64);
   d.info.kind = InstructionClass::GlobalLoad;
   d.info.bytesPerLane = bytes;
   d.info.loadsIntoLds = true;
@@ -357,6 +376,7 @@ constexpr auto kOpcodes = std::to_array<Opcode>({
     {"cp", asyncCopy},
     {"atom", atomic<true>},
     {"red", atomic<false>},
+    {"createpolicy", createPolicy},
     {"fence", fence},
     {"membar", memoryBarrier},
     {"cvta", convertAddress},
