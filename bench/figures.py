@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
+from bench import attention
 from bench.assembly import over_assembly
 from bench.documents import Table, number
 from bench.dynamic import dynamic
@@ -179,5 +180,8 @@ SECTIONS: dict[str, Callable[[Tools, Store], Table]] = {
     "quantised": layers("quantised", "--data-tiling", "rhs"),
     "dynamic": dynamic,
     "convolutions": layers("convolution"),
+    "attention-prefill": attention.prefill,
+    "attention-decode": attention.decode,
+    "attention-triton": attention.beside_triton,
     "calibration": calibration,
 }

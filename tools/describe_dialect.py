@@ -9,7 +9,12 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 LLVM = Path("/usr/lib/llvm-22")
-PARTS = {"Contractions": "contraction_ops.td", "Rows": "rows_ops.td", "Tiles": "tile_ops.td"}
+PARTS = {
+    "Contractions": "contraction_ops.td",
+    "Rows": "rows_ops.td",
+    "Attention": "attention_ops.td",
+    "Tiles": "tile_ops.td",
+}
 INTRODUCTION = """\
 # The `lw` dialect
 

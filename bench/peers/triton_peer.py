@@ -45,7 +45,7 @@ class Config:
         )
 
 
-def _compile(
+def compile_kernel(
     function: Any,
     pointers: dict[str, tuple[Argument, str]],
     constants: dict[str, Any],
@@ -120,7 +120,7 @@ def _product(matmul: Matmul, chip: Chip, config: Config, output: tuple[Argument,
     pointers = {"a": (LHS, matmul.input_type), "b": (RHS, matmul.input_type), "c": output}
     tiles = ceil(matmul.m / config.tile_m) * ceil(matmul.n / config.tile_n)
     programs = tiles * matmul.batch * config.split
-    return _compile(triton_kernels.matmul, pointers, constants, options, programs, chip)
+    return compile_kernel(triton_kernels.matmul, pointers, constants, options, programs, chip)
 
 
 def _sum(matmul: Matmul, chip: Chip, split: int, partial: tuple[Argument, str]) -> Dispatch:
@@ -135,7 +135,7 @@ def _sum(matmul: Matmul, chip: Chip, split: int, partial: tuple[Argument, str]) 
     constants = {"SIZE": size, "SPLIT": split, "ROWS": rows, "TILE": tile}
     options = {"num_warps": max(1, min(4, tile * rows // (4 * chip.wave_size)))}
     pointers = {"partial": partial, "c": (RESULT, matmul.result_type)}
-    return _compile(
+    return compile_kernel(
         triton_kernels.add_splits, pointers, constants, options, ceil(size / tile), chip
     )
 

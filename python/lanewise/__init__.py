@@ -2,6 +2,7 @@
 
 from . import triton
 from ._arrays import Array, load_packed, to_device
+from ._attention import attention, paged_attention
 from ._contract import einsum, matmul
 from ._core import VERSION, DeviceError, Error, InputError
 from ._gpu import release_memory
@@ -22,6 +23,7 @@ __all__ = [
     "Layout",
     "Quantized",
     "SanitizerError",
+    "attention",
     "compile",
     "einsum",
     "launch",
@@ -29,6 +31,7 @@ __all__ = [
     "load",
     "load_packed",
     "matmul",
+    "paged_attention",
     "quantize",
     "release_memory",
     "to_device",

@@ -12,6 +12,7 @@
 #include "backend/order/code_motion.h"
 #include "backend/order/interleave.h"
 #include "backend/order/ring_counters.h"
+#include "backend/order/weave.h"
 #include "backend/scalar/scalar_functions.h"
 #include "dialect/kernel.h"
 
@@ -203,6 +204,10 @@ Result<KernelCode> LlvmKernel::compile(Listings listings) && {
   tidy(function);
   state.platform->keepingWaits(function, [&] {
     if (state.config.interleaves) interleave(function, state.pace, state.builder, *state.platform);
+    if (state.config.weaves) {
+      weave(function, state.pace, !state.target.architecture->matrixOccupiesVectorUnit,
+            state.builder, *state.platform);
+    }
   });
 
   KernelCode code{.ldsBytes = state.ldsBytes};

@@ -60,6 +60,8 @@ class Platform {
   virtual llvm::Value* workgroupId() = 0;
   /// Tells the code generator that all lanes hold the same value.
   virtual llvm::Value* uniform(llvm::Value* value) { return value; }
+  /// Whether the condition holds in any lane of the wave.
+  virtual llvm::Value* anyLane(llvm::Value* condition) = 0;
   virtual void barrier() = 0;
   /// The scope that takes in every workgroup.
   [[nodiscard]] virtual llvm::SyncScope::ID deviceScope() const = 0;

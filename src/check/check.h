@@ -35,6 +35,9 @@ struct ReferenceOptions {
   /// Of the launches that do not round their products' operands where the source does.
   std::vector<MovedRoundings> movedRoundings;
 
+  /// If attention is fused: the type in which its weights enter the second product.
+  std::optional<ElementType> attentionWeights;
+
   bool operator==(const ReferenceOptions&) const = default;
 };
 

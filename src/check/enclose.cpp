@@ -11,6 +11,7 @@
 #include "check/lookups.h"
 #include "check/names.h"
 #include "check/product.h"
+#include "check/softmax.h"
 #include "check/unrounded.h"
 
 namespace lanewise::check {
@@ -97,10 +98,12 @@ class Encloser {
         sumOptions_(sumOptions),
         treeSums_(options.treeSums),
         movedRoundings_(options.movedRoundings),
+        attentionWeights_(options.attentionWeights),
         tallies_(tallies) {}
 
   Result<std::vector<HostBuffer>> run(func::FuncOp source) {
     unrounded_ = addUnroundedTerms(source, movedRoundings_);
+    if (attentionWeights_) softmax_ = {source, *attentionWeights_};
     b_.setInsertionPointToStart(target_.addEntryBlock());
     for (Value argument : source.getArguments()) addArgumentFor(argument);
     Block& block = source.front();
@@ -161,7 +164,7 @@ class Encloser {
              llvm::all_of(op->getOperandTypes(), isFitting);
     };
     if (takes([](Type type) { return type.isIntOrFloat(); })) {
-      record(op->getResult(0), boundOp(b_, op, operands));
+      record(op->getResult(0), softmax_.bound(b_, op, operands));
     } else if (!isCertain && takes([](Type type) { return type.isIntOrIndex(); })) {
       record(op->getResult(0), boundIndexOp(b_, op, operands));
     } else if (auto lookup = dyn_cast<tensor::ExtractOp>(op); lookup && !isCertain) {
@@ -267,7 +270,9 @@ class Encloser {
     const auto builderOf = [&](ArrayRef<Value> factors) -> BuildFactors {
       return [this, op, factors](Generic& generic) -> Result<SmallVector<Bounds>> {
         LW_TRY(visitBody(op, generic, factors));
-        return SmallVector<Bounds>(llvm::map_range(factors, [&](Value x) { return boundsOf(x); }));
+        SmallVector<Bounds> bounds(llvm::map_range(factors, [&](Value x) { return boundsOf(x); }));
+        softmax_.widen(b_, factors, bounds);
+        return bounds;
       };
     };
     const BuildFactors buildFactors = builderOf(terms.factors);
@@ -313,6 +318,8 @@ class Encloser {
   const std::map<std::string, int64_t>& treeSums_;
   std::span<const MovedRoundings> movedRoundings_;
   DenseMap<Value, UnroundedTerms> unrounded_;
+  std::optional<ElementType> attentionWeights_;
+  SoftmaxLicence softmax_;
   std::deque<Tally>& tallies_;
   IRMapping low_, high_;
   std::vector<HostBuffer> constants_;

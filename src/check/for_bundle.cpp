@@ -4,6 +4,18 @@
 #include "target/instruction.h"
 
 namespace lanewise {
+namespace {
+
+/// Those of a tile, if the launch is a fused attention.
+std::optional<int64_t> columnsOfAttention(const Launch& launch) {
+  for (const auto& [field, value] : launch.schedule) {
+    if (field == "attention_tile_n")
+      return std::max<int64_t>(std::strtol(value.c_str(), nullptr, 10), 1);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 Result<ReferenceOptions> licencesOf(const Bundle& bundle, Sizes sizes,
                                     const Architecture& architecture) {
@@ -14,6 +26,8 @@ Result<ReferenceOptions> licencesOf(const Bundle& bundle, Sizes sizes,
   for (const Launch* launch : LW_TRY(launchesFor(bundle, sizes))) {
     for (const std::string& sum : launch->treeSums) options.treeSums[sum] = launch->treeWidth;
     if (launch->movedRoundings) options.movedRoundings.push_back(*launch->movedRoundings);
+    if (launch->movedRoundings && columnsOfAttention(*launch))
+      options.attentionWeights = launch->movedRoundings->roundedTo;
     for (const Instruction& row : instructionsOf(architecture)) {
       if (std::ranges::count(launch->schedule, Fields::value_type("instruction", row.mnemonic)) ==
           0)
@@ -38,6 +52,10 @@ Status checkReferenceMemory(const Bundle& bundle, Sizes sizes) {
   const Variant& variant = *LW_TRY(selectVariant(bundle, sizes));
   std::map<std::string_view, int> temporaries;
   for (const Launch* launch : LW_TRY(launchesFor(bundle, sizes))) {
+    // A fused attention stores no scores, but the reference does, in several tensors at once. Each
+    // score takes about two rows of multiply-adds, and a mask may hide half of them.
+    if (const std::optional<int64_t> columns = columnsOfAttention(*launch))
+      bytes += launch->multiplyAdds.evaluate(sizes).value_or(0) / *columns * 48;
     for (const KernelArgument& argument : launch->arguments) {
       if (argument.kind == KernelArgument::Kind::Scratch && !argument.holds.empty())
         temporaries[argument.holds] = argument.index;

@@ -183,7 +183,7 @@ class Tune : public Command {
     search_.compile = LW_TRY(problem_.compileOptions(device_));
     search_.compile.gemm.candidates = candidates_;
     if (search_.compile.gemm.constraints != gemm::Constraints() ||
-        !search_.compile.rows.text().empty()) {
+        !search_.compile.rows.text().empty() || !search_.compile.attention.text().empty()) {
       return badInput("a schedule that is steered cannot be tuned")
           .note("`compile` uses what is remembered only without --set and --virtual-dense");
     }

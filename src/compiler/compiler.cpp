@@ -18,13 +18,19 @@ Result<Enum> parseWord(std::string_view text, std::span<const std::string_view> 
   return badInput("expected one of {}, not '{}'", fmt::join(words, ", "), text);
 }
 
+std::string settingsOf(const CompileOptions& options) {
+  std::vector texts = {options.gemm.constraints.text(), options.rows.text(),
+                       options.attention.text()};
+  std::erase(texts, "");
+  return fmt::to_string(fmt::join(texts, " "));
+}
+
 void describeBuild(Bundle& bundle, const CompileOptions& options) {
   bundle.target = options.target.id();
   bundle.chip = options.target.chip->name;
   bundle.compiler = compilerVersion();
   bundle.options = {
-      {"set",
-       llvm::StringRef(options.gemm.constraints.text() + " " + options.rows.text()).trim().str()},
+      {"set", settingsOf(options)},
       {"data_tiling", std::string(kDataTilings[static_cast<size_t>(options.gemm.dataTiling)])},
       {"virtual_dense",
        std::string(kPreferences[static_cast<size_t>(options.gemm.constraints.virtualDense)])}};
@@ -93,7 +99,8 @@ Result<gemm::Preference> parsePreference(std::string_view text) {
 Status CompileOptions::set(std::string_view assignments) {
   const std::vector<Assignment> all = LW_TRY(parseAssignments(assignments));
   for (const Assignment& each : all) {
-    LW_TRY(rows::Constraints::owns(each.field)
+    LW_TRY(attention::Constraints::owns(each.field) ? attention.set(each)
+           : rows::Constraints::owns(each.field)
                ? rows.set(each)
                : gemm.constraints.set(each.field + "=" + each.value));
   }
@@ -115,6 +122,8 @@ Result<Compilation> compile(std::string_view source, std::string_view fileName,
     const AnyKernelSet& set = code.sets[number];
     if (const auto* products = std::get_if<gemm::KernelSet>(&set)) {
       addLaunches(bundle, compilation.kernels, callOf(kernel), products->built());
+    } else if (const auto* fused = std::get_if<attention::KernelSet>(&set)) {
+      addLaunches(bundle, compilation.attentionKernels, callOf(kernel), fused->built());
     } else {
       addLaunches(bundle, compilation.rowKernels, callOf(kernel),
                   std::get<rows::KernelSet>(set).built());

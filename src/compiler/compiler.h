@@ -7,6 +7,8 @@
 #include "bundle/bundle.h"
 #include "frontend/judge.h"
 #include "hardware/chip.h"
+#include "kernels/attention/explanation.h"
+#include "kernels/attention/options.h"
 #include "kernels/gemm/explanation.h"
 #include "kernels/gemm/options.h"
 #include "kernels/rows/explanation.h"
@@ -23,6 +25,7 @@ struct CompileOptions {
   std::string function;
   gemm::Options gemm;
   rows::Constraints rows;
+  attention::Constraints attention;
   Fusing fusing = Fusing::Auto;
   /// By a dynamic size's name: the values that it should be quick for. Others are still right.
   std::map<std::string, gemm::Interval> ranges;
@@ -35,6 +38,10 @@ struct CompileOptions {
 
   /// Takes `--set`, and gives each field to its family.
   Status set(std::string_view assignments);
+  /// Those of products that apply to attention too, with its own.
+  [[nodiscard]] attention::Options forAttention() const {
+    return {attention, gemm.candidates, gemm.remembered};
+  }
   /// Takes `--range`, such as "m=1..512,k=64..".
   Status setRanges(std::string_view text);
 };
@@ -44,6 +51,7 @@ struct Compilation {
   /// Between them, one for each launch. A report and its launch have the same symbol.
   std::vector<gemm::KernelReport> kernels;
   std::vector<rows::KernelReport> rowKernels;
+  std::vector<attention::KernelReport> attentionKernels;
 };
 
 /// Compiles MLIR text or bytecode. `fileName` only appears in errors and line tables.

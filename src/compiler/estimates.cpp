@@ -1,7 +1,9 @@
 #include "compiler/estimates.h"
 
 #include "compiler/size_ranges.h"
+#include "dialect/attention.h"
 #include "frontend/limits.h"
+#include "kernels/attention/kernel_set.h"
 #include "kernels/gemm/launch.h"
 #include "kernels/rows/kernel_set.h"
 #include "support/arithmetic.h"
@@ -143,6 +145,11 @@ double secondsOfProduct(gemm::Problem problem, const CompileOptions& options) {
 }  // namespace
 
 double Estimates::secondsOf(const KernelCall& kernel) {
+  if (lw::attentionOf(kernel.function)) {
+    // Settings that cannot work are refused later. They must not just lead to separate launches.
+    attention::KernelSet set(kernel, options_.target, {});
+    return set.schedule() ? set.estimatedSeconds() : INFINITY;
+  }
   const lw::ContractionOp contraction = lw::contractionOf(kernel.function);
   if (!contraction) {
     rows::KernelSet set(kernel, options_.target, {options_.rows, options_.strict});

@@ -9,10 +9,13 @@ namespace {
 template <class Visit>
 void forEachLaunch(const Compilation& compilation, Visit visit) {
   auto product = compilation.kernels.begin();
+  auto fused = compilation.attentionKernels.begin();
   auto rows = compilation.rowKernels.begin();
   for (const Launch& launch : compilation.bundle.variants.front().launches) {
     if (product != compilation.kernels.end() && product->symbol == launch.symbol) {
       visit(*product++, launch);
+    } else if (fused != compilation.attentionKernels.end() && fused->symbol == launch.symbol) {
+      visit(*fused++, launch);
     } else {
       visit(*rows++, launch);
     }

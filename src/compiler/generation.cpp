@@ -3,6 +3,7 @@
 #include <llvm/Support/ThreadPool.h>
 
 #include "backend/backend.h"
+#include "dialect/attention.h"
 #include "passes/passes.h"
 
 namespace lanewise {
@@ -51,6 +52,8 @@ bool canShare(const AnyKernel& one, const AnyKernel& other) {
 AnyKernelSet setFor(const AnyKernel& kernel, const CompileOptions& options) {
   if (const auto* product = std::get_if<gemm::PendingKernel>(&kernel))
     return gemm::KernelSet(*product, options.target, options.gemm);
+  if (lw::attentionOf(callOf(kernel).function))
+    return attention::KernelSet(callOf(kernel), options.target, options.forAttention());
   return rows::KernelSet(callOf(kernel), options.target,
                          {options.rows, options.strict, options.gemm.candidates});
 }

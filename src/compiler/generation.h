@@ -3,14 +3,15 @@
 #include <variant>
 
 #include "compiler/compiler.h"
+#include "kernels/attention/kernel_set.h"
 #include "kernels/gemm/kernel_set.h"
 #include "kernels/rows/kernel_set.h"
 
 namespace lanewise {
 
-/// A kernel of either family, ready to be scheduled.
+/// A kernel of any family, ready to be scheduled.
 using AnyKernel = std::variant<gemm::PendingKernel, KernelCall>;
-using AnyKernelSet = std::variant<gemm::KernelSet, rows::KernelSet>;
+using AnyKernelSet = std::variant<gemm::KernelSet, rows::KernelSet, attention::KernelSet>;
 
 const KernelCall& callOf(const AnyKernel& kernel);
 

@@ -2,6 +2,7 @@
 
 #include "compiler/convolutions.h"
 #include "compiler/estimates.h"
+#include "dialect/attention.h"
 #include "dialect/rows.h"
 #include "kernels/approximations.h"
 #include "kernels/gemm/rewrites/rewrites.h"
@@ -22,8 +23,9 @@ Result<KernelPlan> rewrite(Program program, const CompileOptions& options) {
   }
   std::vector<AnyKernel> rows;
   for (KernelCall& call : program.kernels) {
-    if (!options.strict) approximate(call, *options.target.architecture);
-    if (lw::rowsOf(call.function)) rows.emplace_back(call);
+    const bool attends = lw::attentionOf(call.function) != nullptr;
+    if (!options.strict && !attends) approximate(call, *options.target.architecture);
+    if (attends || lw::rowsOf(call.function)) rows.emplace_back(call);
   }
   const std::vector<gemm::PendingKernel> products =
       LW_TRY(gemm::rewrite(program.kernels, program.interface, options.target, options.gemm));
@@ -66,7 +68,7 @@ size_t countTuned(const KernelPlan& plan, const Target& target) {
 std::set<Rewrite> ruledOutBy(const CompileOptions& options) {
   std::set<Rewrite> rewrites;
   // An inserted zero times an infinite weight is a NaN, which skipping it would lose.
-  if (options.strict) rewrites.insert(Rewrite::SplitPhases);
+  if (options.strict) rewrites.insert({Rewrite::SplitPhases, Rewrite::FuseAttention});
   if (asksForPacking(options.gemm))
     rewrites.insert({Rewrite::SplitPhases, Rewrite::ArrangeConvolutions, Rewrite::MergeProducts});
   return rewrites;
@@ -96,6 +98,9 @@ class Planner {
     if (!options_.rows.text().empty()) revocable.erase(Rewrite::FoldSums);
     const bool hasProduct = llvm::any_of(program.kernels, multiplies);
     Result<KernelPlan> plan = rewrite(std::move(program), options_);
+    if (!options_.attention.text().empty()) revocable.erase(Rewrite::FuseAttention);
+    if (revocable.contains(Rewrite::FuseAttention) && (!plan || isSteeredAway(*plan)))
+      return planWithout(wanted, {Rewrite::FuseAttention});
 
     if (revocable.contains(Rewrite::FoldSums) && steersProducts(options_.gemm) &&
         (!hasProduct || !plan))
@@ -115,6 +120,13 @@ class Planner {
   }
 
  private:
+  /// Whether the user has settings that no kernel of the plan would take.
+  [[nodiscard]] bool isSteeredAway(const KernelPlan& plan) const {
+    const auto hasRows = [](const KernelCall& call) { return lw::rowsOf(call.function); };
+    return (steersProducts(options_.gemm) && llvm::none_of(plan.program.kernels, multiplies)) ||
+           (!options_.rows.text().empty() && llvm::none_of(plan.program.kernels, hasRows));
+  }
+
   Result<Program> import(const ImportOptions& how) {
     return importWithQuickestWays(how, options_, [&](const ImportOptions& each) {
       return importProgram(source_, fileName_, context_, each);

@@ -19,6 +19,7 @@ def Lw_Dialect : Dialect {
   let extraClassDeclaration = [{
     void addContractionOps();
     void addRowsOps();
+    void addAttentionOps();
     void addTiles();
     ::mlir::Type parseType(::mlir::DialectAsmParser& parser) const override;
     void printType(::mlir::Type type, ::mlir::DialectAsmPrinter& printer) const override;

@@ -166,6 +166,7 @@ void LwDialect::initialize() {
       >();
   addContractionOps();
   addRowsOps();
+  addAttentionOps();
   addTiles();
 }
 

@@ -62,13 +62,14 @@ constexpr auto kDirectives = std::to_array<Directive>({
     {kPath, isOneOf<ConvertLayoutOp>, "a conversion", isPath, "lds, async or registers"},
     {kSlots, isOneOf<ConvertLayoutOp>, "a conversion", isNumber, "a number"},
     {kStage,
-     isOneOf<LoadOp, ConvertLayoutOp, SliceOp, LdsWriteOp, LdsReadOp, LdsCopyOp, AwaitCopiesOp,
-             BarrierOp>,
+     isOneOf<LoadOp, GatherOp, ConvertLayoutOp, SliceOp, LdsWriteOp, LdsReadOp, LdsCopyOp,
+             AwaitCopiesOp, BarrierOp>,
      "an op that moves a tile", isNumber, "a number"},
-    {kNonTemporal, isOneOf<LoadOp, LdsCopyOp>, "a load or a copy", isUnit, "nothing"},
+    {kNonTemporal, isOneOf<LoadOp, GatherOp, LdsCopyOp>, "a load or a copy", isUnit, "nothing"},
+    {kIgnoresNans, isOneOf<ReduceOp>, "a reduction", isUnit, "nothing"},
     {kLdsBase, isOneOf<ConvertLayoutOp, ArriveOp>, "a conversion or an arrival", isNumber,
      "a number"},
-    {kInFlight, isOneOf<LoadOp>, "a load", isNumber, "a number"},
+    {kInFlight, isOneOf<LoadOp, GatherOp>, "a load", isNumber, "a number"},
 });
 
 /// The fields of `lw.config` that are numbers.
@@ -79,8 +80,9 @@ constexpr std::array<std::pair<llvm::StringLiteral, int KernelConfig::*>, 4> kCo
     {"products_per_burst", &KernelConfig::productsPerBurst},
 }};
 /// Those that are there or not.
-constexpr std::array<std::pair<llvm::StringLiteral, bool KernelConfig::*>, 2> kConfigFlags = {{
+constexpr std::array<std::pair<llvm::StringLiteral, bool KernelConfig::*>, 3> kConfigFlags = {{
     {"interleaves", &KernelConfig::interleaves},
+    {"weaves", &KernelConfig::weaves},
     {"sums_apart", &KernelConfig::sumsApart},
 }};
 

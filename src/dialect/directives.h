@@ -25,7 +25,7 @@ constexpr llvm::StringLiteral kKLimit = "lw.k_limit", kFill = "lw.fill";
 constexpr llvm::StringLiteral kPath = "lw.path", kSlots = "lw.slots";
 constexpr llvm::StringLiteral kStage = "lw.stage", kSteps = "lw.steps", kDrain = "lw.drain";
 constexpr llvm::StringLiteral kMostUnrolled = "lw.most_unrolled";
-constexpr llvm::StringLiteral kNonTemporal = "lw.non_temporal";
+constexpr llvm::StringLiteral kNonTemporal = "lw.non_temporal", kIgnoresNans = "lw.ignores_nans";
 /// These two are written by passes, for the back end.
 constexpr llvm::StringLiteral kLdsBase = "lw.lds_base", kInFlight = "lw.in_flight";
 
@@ -53,6 +53,8 @@ struct KernelConfig {
   int vectorBytes = 16;  ///< The widest global access per lane.
   /// Whether to spread memory instructions between the matrix ones. That needs a pipelined loop.
   bool interleaves = false;
+  /// Whether to spread arithmetic between them too. That suits a loop with branches.
+  bool weaves = false;
   /// Loads of one cache line go out together if they refill so many slices of the lhs at most.
   int productsPerBurst = 1;
   /// Whether the sums of products live in the registers that only matrix instructions can use

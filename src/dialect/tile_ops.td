@@ -148,7 +148,33 @@ def ReduceOp : Lw_ReshapingOp<"reduce"> {
 }
 
 def BroadcastOp : Lw_ReshapingOp<"broadcast"> {
-  let summary = "Repeats a tile along k, which it lacks. Nothing moves";
+  let summary = "Repeats a tile along whichever of n and k it lacks. Nothing moves";
+  let hasVerifier = 1;
+}
+
+def RelabelOp : Lw_ReshapingOp<"relabel"> {
+  let summary = "The same registers, with other coordinates";
+  let description = [{
+    Nothing moves. It lets one product's columns be the next one's k. Positions that hold copies of
+    one element must still do so.
+  }];
+  let hasVerifier = 1;
+}
+
+def UniformOp : Lw_Op<"uniform", [Pure]> {
+  let summary = "The element of a tile that has only one, as a number for loops and branches";
+  let arguments = (ins Lw_Registers:$source);
+  let results = (outs I32:$result);
+  let assemblyFormat = "$source attr-dict `:` qualified(type($source))";
+  let hasVerifier = 1;
+}
+
+def AnyOp : Lw_Op<"any", [Pure]> {
+  let summary = "Whether any element that this wave holds is true";
+  let description = "Waves may differ in it, so a branch on it must hold no barrier.";
+  let arguments = (ins Lw_Registers:$conditions);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$conditions attr-dict `:` qualified(type($conditions))";
   let hasVerifier = 1;
 }
 

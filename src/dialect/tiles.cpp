@@ -14,6 +14,15 @@ llvm::hash_code hash_value(const TileLayout& layout) {
   return llvm::hash_combine(layout.registers(), layout.extent(Axis::M), layout.extent(Axis::N));
 }
 
+TileLayout without(TileLayout layout, Axis axis) {
+  const auto isAlong = [&](Point basis) { return basis[axis] != 0; };
+  layout.repeats[axis] = 1;
+  std::erase_if(layout.linear[Dim::Register], isAlong);
+  for (const Dim in : {Dim::Lane, Dim::Wave})
+    std::ranges::replace_if(layout.linear[in], isAlong, Point());
+  return layout;
+}
+
 namespace lw {
 
 mlir::Type TileType::parse(mlir::AsmParser& parser) {

@@ -7,6 +7,9 @@
 
 namespace lanewise {
 llvm::hash_code hash_value(const TileLayout& layout);
+
+/// The layout that `lw.broadcast` repeats along `axis` to give this one.
+TileLayout without(TileLayout layout, Axis axis);
 }  // namespace lanewise
 
 #define GET_TYPEDEF_CLASSES

@@ -261,9 +261,35 @@ LogicalResult ReduceOp::verify() {
 }
 
 LogicalResult BroadcastOp::verify() {
-  if (layoutOf(getSource()) != getType().getLayout().reduced(Dim::Wave))
-    return emitOpError("needs layouts that differ only along k");
+  TileLayout once = getType().getLayout();
+  for (const Axis axis : {Axis::N, Axis::K}) {
+    if (layoutOf(getSource()).extent(axis) == 1) once = without(once, axis);
+  }
+  if (layoutOf(getSource()) != once)
+    return emitOpError("needs layouts that differ only along the axes that its source lacks");
   return verifyOneElementType(*this, getSource().getType(), getType());
+}
+
+LogicalResult RelabelOp::verify() {
+  const TileLayout& from = layoutOf(getSource());
+  const TileLayout& to = getType().getLayout();
+  const auto keepsSize = [&](Dim in) { return from.linear.bits(in) == to.linear.bits(in); };
+  if (!llvm::all_of(kPositionDims, keepsSize) || from.repeatCount() != to.repeatCount() ||
+      from.linear.redundantBits() != to.linear.redundantBits())
+    return emitOpError("needs layouts with the same positions, and the same copies among them");
+  return verifyOneElementType(*this, getSource().getType(), getType());
+}
+
+LogicalResult UniformOp::verify() {
+  const auto isOne = [&](Axis axis) { return layoutOf(getSource()).extent(axis) == 1; };
+  if (llvm::all_of(kTileAxes, isOne) && tileOf(getSource()).getElementType().isInteger(32))
+    return success();
+  return emitOpError("needs a tile of a single i32");
+}
+
+LogicalResult AnyOp::verify() {
+  if (tileOf(getConditions()).getElementType().isInteger(1)) return success();
+  return emitOpError("needs conditions of i1");
 }
 
 LogicalResult MmaOp::verify() {

@@ -1,5 +1,6 @@
 #include "frontend/frontend.h"
 
+#include "frontend/attention/attention.h"
 #include "frontend/fuse/storage.h"
 #include "frontend/import/function.h"
 #include "frontend/import/interface.h"
@@ -84,17 +85,25 @@ Result<Program> formContractions(ModuleOp module, const ImportOptions& options) 
   const ValueNames names = takeNames(function);
   const Shapes shapes = LW_TRY(Shapes::infer(function));
 
+  const bool attends = options.judge && options.fusing != Fusing::None &&
+                       !options.asWritten.contains(Rewrite::FuseAttention);
   const bool merges = options.judge && options.fusing != Fusing::None &&
                       !options.asWritten.contains(Rewrite::MergeProducts);
   // A value that proves impossible to index into goes through memory, first by a kernel with long
   // rows, then by ones with simpler indices.
-  const auto form = [&](const DenseSet<Value>& stored) -> Result<FormedProgram> {
+  const auto formWith = [&](const DenseSet<Value>& stored,
+                            const DenseSet<Operation*>& gathering) -> Result<FormedProgram> {
     Separations separations;
     for (int attempt = 1;; ++attempt) {
       const Separations before = separations;
       const FusionPlan plan = LW_TRY(
           FusionPlan::make(function, shapes, separations, stored, arrangement, options.asWritten));
-      Result<FormedProgram> program = buildProgram(function, shapes, plan, separations, names);
+      Result<FormedProgram> program =
+          buildProgram(function, shapes, plan, separations, names, gathering);
+      if (program && attends && fuseAttention(program->formed, program->interface, options.judge))
+        program->rewrites.insert(Rewrite::FuseAttention);
+      if (program && hasGatheringProduct(program->formed))
+        return refuse(function, "has a lookup in an operand of a product");
       if (program && merges &&
           mergeKernels(program->formed, program->interface, options.judge, options.fusing))
         program->rewrites.insert(Rewrite::MergeProducts);
@@ -103,6 +112,13 @@ Result<Program> formContractions(ModuleOp module, const ImportOptions& options) 
       });
       if (program || !hasAnotherWay || attempt == kMaxAttempts) return program;
     }
+  };
+  const auto form = [&](const DenseSet<Value>& stored) {
+    Result<FormedProgram> copying = formWith(stored, {});
+    const auto gathering = copying ? opsThatCouldGather(copying->formed) : DenseSet<Operation*>();
+    if (gathering.empty()) return copying;
+    Result<FormedProgram> inPlace = formWith(stored, gathering);
+    return inPlace ? std::move(inPlace) : std::move(copying);
   };
   FormedProgram program = LW_TRY(placeProducers(form, options));
   listConvolutions(program, arrangement, program.producers);

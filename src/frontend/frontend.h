@@ -26,6 +26,7 @@ enum class Rewrite {
   StoreProducers,       ///< What computes an operand does so before the product's launch.
   MergeProducts,        ///< Products of one lhs share a launch, or one takes in what combines its
                         ///< columns.
+  FuseAttention,        ///< A product, a softmax and a second product share a launch.
 };
 
 /// How a convolution is computed. The front end offers these, and leaves the choice to its caller.

@@ -35,8 +35,8 @@ Status checkInputs(Operation* early, mlir::scf::ForOp loop) {
   return {};
 }
 
-Result<LoopStages::EarlyLoad> describe(lw::LoadOp load, mlir::scf::ForOp loop) {
-  for (Operation* user : load.getBuffer().getUsers()) {
+Result<LoopStages::EarlyLoad> describe(Operation* load, mlir::scf::ForOp loop) {
+  for (Operation* user : load->getOperand(0).getUsers()) {
     if (isa<lw::StoreOp>(user) && loop->isAncestor(user))
       return badInput("a load has a stage, but the loop stores to its buffer");
   }
@@ -60,8 +60,8 @@ Result<LoopStages::EarlyLoad> describe(lw::LoadOp load, mlir::scf::ForOp loop) {
 Status addEarly(Operation* op, mlir::scf::ForOp loop, LoopStages& stages) {
   LW_TRY(checkInputs(op, loop));
   const int stage = stageOf(op);
-  if (auto load = dyn_cast<lw::LoadOp>(op)) {
-    const LoopStages::EarlyLoad early = LW_TRY(describe(load, loop));
+  if (isa<lw::LoadOp, lw::GatherOp>(op)) {
+    const LoopStages::EarlyLoad early = LW_TRY(describe(op, loop));
     (early.earliestUse > 0 ? stages.loadsForLds : stages.directLoads).push_back(early);
   } else if (auto copy = dyn_cast<lw::LdsCopyOp>(op)) {
     if (stage > slotsOf(copy.getLds()) || (stages.copyStage > 0 && stage != stages.copyStage))

@@ -9,36 +9,66 @@ namespace {
 
 using Outcome = Trial::Outcome;
 
+/// A kernel that can be tuned, whichever its family.
+struct Tunable {
+  std::string symbol, key, guard;
+  std::vector<std::string> schedules;  ///< The chosen one, and then the runners-up.
+  /// Whether the chosen one is that of a text.
+  std::function<bool(std::string_view)> follows;
+};
+
+/// A schedule that an earlier version stored may leave out some of today's fields.
+bool agrees(const gemm::Schedule& schedule, std::string_view text) {
+  gemm::Constraints wanted;
+  return wanted.set(text) && wanted.over(schedule) == schedule;
+}
+
+bool agrees(const attention::Schedule& schedule, std::string_view text) {
+  return schedule.text() == text;
+}
+
+std::vector<Tunable> tunablesOf(const Compilation& compilation) {
+  std::vector<Tunable> all;
+  const auto add = [&](const auto& report) {
+    Tunable& added = all.emplace_back(report.symbol, report.key, report.guard);
+    for (const auto& candidate : report.candidates) added.schedules.push_back(candidate.schedule.text());
+    added.follows = [chosen = report.candidates.front().schedule](std::string_view text) {
+      return agrees(chosen, text);
+    };
+  };
+  for (const gemm::KernelReport& report : compilation.kernels) {
+    if (report.problem.multiplies()) add(report);
+  }
+  std::ranges::for_each(compilation.attentionKernels, add);
+  return all;
+}
+
 struct RunningKernel {
-  const gemm::KernelReport* report;
+  Tunable report;
   const Launch* launch;
 };
 
-/// The contractions that a call launches, one for each key.
+/// The contractions and attentions that a call launches, one for each key.
 Result<std::vector<RunningKernel>> contractionsAt(const Compilation& compilation, Sizes sizes) {
+  const std::vector<Tunable> all = tunablesOf(compilation);
   std::vector<RunningKernel> found;
   for (const Launch* launch : LW_TRY(launchesFor(compilation.bundle, sizes))) {
-    const auto own =
-        std::ranges::find(compilation.kernels, launch->symbol, &gemm::KernelReport::symbol);
-    if (own == compilation.kernels.end()) continue;
-    const gemm::KernelReport& report = *own;
-    const auto isSame = [&](const RunningKernel& other) { return other.report->key == report.key; };
-    if (report.problem.multiplies() && std::ranges::none_of(found, isSame))
-      found.push_back({&report, launch});
+    const auto own = std::ranges::find(all, launch->symbol, &Tunable::symbol);
+    const auto isSame = [&](const RunningKernel& other) { return other.report.key == own->key; };
+    if (own != all.end() && std::ranges::none_of(found, isSame)) found.push_back({*own, launch});
   }
   return found;
 }
 
 /// The remembered schedule goes first. That brings its time up to date, so that no other is ever
 /// compared with a time from another size, compiler or day.
-std::vector<Trial> planTrials(const gemm::KernelReport& report,
-                              std::span<const gemm::KernelReport> ranked, size_t count) {
-  const gemm::Schedule& standard = report.candidates.front().schedule;
-  std::vector<Trial> trials = {{standard.text(), 1}};
-  const auto same = std::ranges::find(ranked, report.key, &gemm::KernelReport::key);
-  for (const gemm::Candidate& candidate : (same == ranked.end() ? report : *same).candidates) {
-    if (candidate.schedule != standard && trials.size() < count)
-      trials.push_back({candidate.schedule.text(), trials.size() + 1});
+std::vector<Trial> planTrials(const Tunable& report, const Compilation& ranked, size_t count) {
+  const std::string& standard = report.schedules.front();
+  std::vector<Trial> trials = {{standard, 1}};
+  const std::vector<Tunable> further = tunablesOf(ranked);
+  const auto same = std::ranges::find(further, report.key, &Tunable::key);
+  for (const std::string& schedule : (same == further.end() ? report : *same).schedules) {
+    if (schedule != standard && trials.size() < count) trials.push_back({schedule, trials.size() + 1});
   }
   if (const std::optional<std::string> remembered = rememberedSchedule(report.key)) {
     auto found = std::ranges::find(trials, *remembered, &Trial::schedule);
@@ -46,12 +76,6 @@ std::vector<Trial> planTrials(const gemm::KernelReport& report,
     std::rotate(trials.begin(), found, found + 1);
   }
   return trials;
-}
-
-/// A schedule that an earlier version stored may leave out some of today's fields.
-bool agrees(const gemm::Schedule& schedule, std::string_view text) {
-  gemm::Constraints wanted;
-  return wanted.set(text) && wanted.over(schedule) == schedule;
 }
 
 Result<Compilation> compileWithNoStore(std::string_view source, std::string_view fileName,
@@ -66,8 +90,7 @@ class Search {
       : untuned_(untuned), options_(options) {}
 
   /// Each kernel has an equal share of the time that is left when its turn comes.
-  Result<TunedKernel> tuneKernel(const gemm::KernelReport& report,
-                                 std::span<const gemm::KernelReport> ranked, std::span<Rig> rigs,
+  Result<TunedKernel> tuneKernel(const Tunable& report, const Compilation& ranked, std::span<Rig> rigs,
                                  size_t kernelsLeft) {
     rigs_ = rigs;
     const double deadline =
@@ -126,12 +149,12 @@ class Search {
     for (const Rig& rig : rigs_) {
       const std::vector<RunningKernel> kernels = LW_TRY(contractionsAt(*compiled, rig.sizes()));
       const auto own = std::ranges::find_if(
-          kernels, [&](const RunningKernel& each) { return each.report->key == key; });
+          kernels, [&](const RunningKernel& each) { return each.report.key == key; });
       if (own == kernels.end()) return end(Outcome::Skipped, "it would not run at these sizes");
       running.push_back(*own);
     }
     const auto kernel = running.begin();
-    if (!agrees(kernel->report->candidates.front().schedule, trial.schedule))
+    if (!kernel->report.follows(trial.schedule))
       return end(Outcome::Skipped, trial.rank ? "it spills" : "it spills or is not legal");
     const auto& resources = kernel->launch->resources;
     if (trial.rank != 1 && resources.contains("spills") && resources.at("spills") > 0)
@@ -203,7 +226,7 @@ Result<std::vector<TunedKernel>> tune(const Compilation& untuned, Rig& rig,
   std::vector<TunedKernel> tuned;
   tuned.reserve(kernels.size());
   for (const RunningKernel& kernel : kernels)
-    tuned.push_back(LW_TRY(search.tuneKernel(*kernel.report, ranked.kernels, {&rig, 1},
+    tuned.push_back(LW_TRY(search.tuneKernel(kernel.report, ranked, {&rig, 1},
                                              kernels.size() - tuned.size())));
   return tuned;
 }
@@ -212,22 +235,21 @@ Result<std::vector<TunedKernel>> tune(const Compilation& untuned, const Rig& mod
                                       std::span<const std::vector<int64_t>> sizes,
                                       const SearchOptions& options) {
   constexpr size_t kMostTimed = 3;
-  std::map<const gemm::KernelReport*, std::vector<Sizes>> served;
+  std::map<const Launch*, std::pair<Tunable, std::vector<Sizes>>> served;
   for (const Sizes each : sizes) {
-    for (const RunningKernel& kernel : LW_TRY(contractionsAt(untuned, each)))
-      served[kernel.report].push_back(each);
+    for (const RunningKernel& kernel : LW_TRY(contractionsAt(untuned, each))) served.try_emplace(kernel.launch, kernel.report, std::vector<Sizes>()).first->second.second.push_back(each);
   }
   Search search(untuned, options);
   const Compilation ranked = LW_TRY(rankedFor(untuned, !served.empty(), options));
   std::vector<TunedKernel> tuned;
-  for (const auto& [report, own] : served) {
+  for (const auto& [report, own] : std::views::values(served)) {
     const size_t count = std::min(own.size(), kMostTimed);
     std::vector<Rig> rigs;
     rigs.reserve(count);
     for (size_t i = 0; i < count; ++i)
       rigs.push_back(model.at(own[(2 * i + 1) * own.size() / (2 * count)]));
     tuned.push_back(
-        LW_TRY(search.tuneKernel(*report, ranked.kernels, rigs, served.size() - tuned.size())));
+        LW_TRY(search.tuneKernel(report, ranked, rigs, served.size() - tuned.size())));
   }
   return tuned;
 }

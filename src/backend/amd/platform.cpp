@@ -142,6 +142,11 @@ class AmdPlatform : public Platform {
     return call("amdgcn.readfirstlane", value, value->getType());
   }
 
+  Value* anyLane(Value* condition) override {
+    return builder_.CreateIsNotNull(
+        call("amdgcn.ballot", condition, builder_.getIntNTy(target_.architecture->waveSize)));
+  }
+
   void barrier() override {
     fenceLds(llvm::AtomicOrdering::Release);
     if (copies_) call("amdgcn.s.waitcnt", builder_.getInt32(kLdsAccessesDone));
@@ -164,12 +169,13 @@ class AmdPlatform : public Platform {
     longestProgram_ = std::max(longestProgram_, program.getInstructionCount());
     for (llvm::Instruction& op : llvm::make_early_inc_range(llvm::instructions(program))) {
       const auto* power = dyn_cast<llvm::IntrinsicInst>(&op);
-      if (!power || power->getIntrinsicID() != llvm::Intrinsic::exp || !op.getType()->isFloatTy() ||
-          !op.hasApproxFunc())
-        continue;
+      const bool isNatural = power && power->getIntrinsicID() == llvm::Intrinsic::exp;
+      const bool isBinary = power && power->getIntrinsicID() == llvm::Intrinsic::exp2;
+      if (!(isNatural || isBinary) || !op.getType()->isFloatTy() || !op.hasApproxFunc()) continue;
       builder_.SetInsertPoint(&op);
       Value* exponent = builder_.CreateFMul(
-          op.getOperand(0), llvm::ConstantFP::get(op.getType(), std::numbers::log2e));
+          op.getOperand(0),
+          llvm::ConstantFP::get(op.getType(), isNatural ? std::numbers::log2e : 1));
       op.replaceAllUsesWith(call("amdgcn.exp2", exponent, op.getType()));
       op.eraseFromParent();
     }

@@ -234,8 +234,8 @@ Status emitOp(Emitter& emitter, mlir::Operation* op) {
   llvm::TypeSwitch<mlir::Operation*>(op)
       .Case<lw::LoadOp, lw::StoreOp, lw::IotaOp, lw::ArriveOp, lw::LdsWriteOp, lw::LdsReadOp,
             lw::ZerosOp, lw::MapOp, lw::MaskOp, lw::SliceOp, lw::ExpandOp, lw::CollapseOp,
-            lw::MmaOp, lw::GatherOp, lw::AlertOp, lw::ReduceOp, lw::BroadcastOp>(
-          [&](auto known) { emit(emitter, known); })
+            lw::MmaOp, lw::GatherOp, lw::AlertOp, lw::ReduceOp, lw::BroadcastOp, lw::RelabelOp,
+            lw::UniformOp, lw::AnyOp>([&](auto known) { emit(emitter, known); })
       .Case<lw::LdsBufferOp, lw::LdsCopyOp, lw::ConvertLayoutOp, scf::ForOp, scf::IfOp>(
           [&](auto known) { status = emit(emitter, known); })
       .Case([&](lw::BarrierOp) { emitter.platform.barrier(); })

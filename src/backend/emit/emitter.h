@@ -73,6 +73,9 @@ void emit(Emitter& emitter, lw::MmaOp op);
 
 void emit(Emitter& emitter, lw::ReduceOp op);
 void emit(Emitter& emitter, lw::BroadcastOp op);
+void emit(Emitter& emitter, lw::RelabelOp op);
+void emit(Emitter& emitter, lw::UniformOp op);
+void emit(Emitter& emitter, lw::AnyOp op);
 
 /// The elements of the lane that `from` gives for this one, XOR `flipped`.
 Registers shuffle(Emitter& emitter, const Registers& unit, const LinearLayout& from, int flipped,

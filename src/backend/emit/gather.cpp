@@ -44,7 +44,8 @@ void emit(Emitter& emitter, lw::GatherOp op) {
          .lane = offset,
          .live = builder.getTrue(),
          .valid = conditionAt(emitter, op.getValid(), reg),
-         .alignment = emitter.architecture.unalignedGlobalAccess ? elementBytes : bytes},
+         .alignment = emitter.architecture.unalignedGlobalAccess ? elementBytes : bytes,
+         .isNonTemporal = op->hasAttr(lw::kNonTemporal)},
         type, op.getMayBeEmpty());
     for (const auto [index, place] : llvm::enumerate(vector))
       registers[reg + place] = {loaded, static_cast<int>(index)};

@@ -44,10 +44,26 @@ Value* combineAll(IrBuilder& builder, Combiner combiner, std::span<Value* const>
   return total;
 }
 
-/// The register of a tile with no registers along k that belongs to register `reg` of `whole`.
-int withoutK(const TileLayout& whole, int reg, const TileLayout& reduced) {
+/// A maximum that must pass over a signalling NaN takes a further instruction for each term.
+Value* combineInLane(IrBuilder& builder, lw::ReduceOp op, std::span<Value* const> terms) {
+  if (!op->hasAttr(lw::kIgnoresNans)) return combineAll(builder, op.getCombiner(), terms);
+  const IrBuilder::FastMathFlagGuard guard(builder);
+  builder.getFastMathFlags().setNoNaNs();
+  // A chain takes two terms with each instruction.
+  Value* total = terms[0];
+  for (Value* term : terms.subspan(1)) total = combine(builder, op.getCombiner(), total, term);
+  return builder.CreateFreeze(total);
+}
+
+/// The register of `reduced`, which has none along some axes, that belongs to register `reg` of
+/// `whole`.
+int registerIn(const TileLayout& reduced, const TileLayout& whole, int reg) {
   PerAxis<int> element = whole.elementAt(reg);
-  element.k = 0;
+  for (const Axis axis : kTileAxes) {
+    if (reduced.repeats[axis] == 1 &&
+        basesAlong(reduced.linear[Dim::Register], dimOf(axis)).empty())
+      element[axis] = 0;
+  }
   return reduced.registerOf(element);
 }
 
@@ -73,7 +89,7 @@ void emit(Emitter& emitter, lw::ReduceOp op) {
   const int elementBits = op.getType().getElementBits();
   std::vector<std::vector<Value*>> terms(to.registers());
   for (int reg = 0; reg < from.registers(); ++reg)
-    terms[withoutK(from, reg, to)].push_back(scalarAt(emitter, op.getSource(), reg));
+    terms[registerIn(to, from, reg)].push_back(scalarAt(emitter, op.getSource(), reg));
 
   int laneBits = 0;
   for (const auto [bit, basis] : llvm::enumerate(from.linear[Dim::Lane]))
@@ -82,7 +98,7 @@ void emit(Emitter& emitter, lw::ReduceOp op) {
       LinearLayout::identity(Dim::Lane, Dim::Lane, from.linear.bits(Dim::Lane));
   Registers& totals = emitter.tile(op) = {};
   for (const std::vector<Value*>& each : terms) {
-    Value* total = combineAll(emitter.builder, op.getCombiner(), each);
+    Value* total = combineInLane(emitter.builder, op, each);
     for (const int flipped : exchangesFor(laneBits)) {
       const Registers other = shuffle(emitter, {{total}}, ownLane, flipped, elementBits);
       total = combine(emitter.builder, op.getCombiner(), total,
@@ -97,9 +113,28 @@ void emit(Emitter& emitter, lw::BroadcastOp op) {
   Registers repeated;
   for (int reg = 0; reg < layout.registers(); ++reg) {
     repeated.push_back(
-        emitter.tile(op.getSource())[withoutK(layout, reg, lw::layoutOf(op.getSource()))]);
+        emitter.tile(op.getSource())[registerIn(lw::layoutOf(op.getSource()), layout, reg)]);
   }
   emitter.tile(op) = repeated;
+}
+
+void emit(Emitter& emitter, lw::RelabelOp op) {
+  emitter.tile(op) = Registers(emitter.tile(op.getSource()));
+}
+
+void emit(Emitter& emitter, lw::UniformOp op) {
+  Value* element = emitter.platform.uniform(scalarAt(emitter, op.getSource(), 0));
+  emitter.scalar(op) = element;
+}
+
+void emit(Emitter& emitter, lw::AnyOp op) {
+  IrBuilder& builder = emitter.builder;
+  Value* inLane = builder.getFalse();
+  for (int reg = 0; reg < lw::layoutOf(op.getConditions()).registers(); ++reg) {
+    Value* holds = builder.CreateIsNotNull(scalarAt(emitter, op.getConditions(), reg));
+    inLane = builder.CreateOr(holds, inLane);
+  }
+  emitter.scalar(op) = emitter.platform.anyLane(inLane);
 }
 
 }  // namespace lanewise

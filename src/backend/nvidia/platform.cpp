@@ -1,5 +1,7 @@
 #include "backend/platform.h"
 
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 
@@ -60,6 +62,21 @@ class NvidiaPlatform : public Platform {
 
   Value* threadId() override { return call("nvvm.read.ptx.sreg.tid.x", {}); }
   Value* workgroupId() override { return call("nvvm.read.ptx.sreg.ctaid.x", {}); }
+  Value* anyLane(Value* condition) override {
+    return call("nvvm.vote.any.sync", {builder_.getInt32(~0U), condition});
+  }
+
+  /// LLVM has no exponential of its own for NVIDIA, and the hardware's is good to 2 ulp.
+  void approximate(llvm::Function& program) override {
+    for (llvm::Instruction& op : llvm::make_early_inc_range(llvm::instructions(program))) {
+      const auto* power = dyn_cast<llvm::IntrinsicInst>(&op);
+      if (!power || power->getIntrinsicID() != llvm::Intrinsic::exp2) continue;
+      builder_.SetInsertPoint(&op);
+      op.replaceAllUsesWith(call("nvvm.ex2.approx.ftz", op.getOperand(0), op.getType()));
+      op.eraseFromParent();
+    }
+  }
+
   void barrier() override { call("nvvm.barrier.cta.sync.aligned.all", builder_.getInt32(0)); }
   [[nodiscard]] llvm::SyncScope::ID deviceScope() const override {
     return builder_.getContext().getOrInsertSyncScopeID("device");

@@ -27,6 +27,10 @@ bool isNarrowFloat(Type type) { return isa<FloatType>(type) && type.getIntOrFloa
 
 /// The f32 ops that LLVM turns into the hardware's exponential and logarithm, to within 2 ulp.
 bool isNative(Operation* op, const Architecture& architecture) {
+  // Every platform has an instruction for this one.
+  if (auto power = dyn_cast<math::Exp2Op>(op);
+      power && bitEnumContainsAll(power.getFastmath(), arith::FastMathFlags::afn))
+    return true;
   return architecture.hasAccurateExpAndLog &&
          isa<math::ExpOp, math::Exp2Op, math::LogOp, math::Log2Op, math::Log10Op>(op);
 }

@@ -106,6 +106,19 @@ Value TileBuilder::reduce(Combiner combiner, Value tile, Dim upTo) {
   return reduce(combiner, convert(tile, gathered), Dim::Register);
 }
 
+Value TileBuilder::relabel(Value tile, const TileLayout& layout) {
+  if (lw::layoutOf(tile) == layout) return tile;
+  return lw::RelabelOp::create(*this, lw::tileOf(tile).withLayout(layout), tile);
+}
+
+Index TileBuilder::uniform(Value tile) {
+  return {*this, lw::UniformOp::create(*this, getI32Type(), tile)};
+}
+
+Value TileBuilder::any(Value conditions) {
+  return lw::AnyOp::create(*this, getI1Type(), conditions);
+}
+
 Value TileBuilder::broadcast(Value tile, const TileLayout& layout) {
   if (lw::layoutOf(tile) == layout) return tile;
   return lw::BroadcastOp::create(*this, lw::tileOf(tile).withLayout(layout), tile);

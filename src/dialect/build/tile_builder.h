@@ -56,7 +56,13 @@ class TileBuilder : public mlir::ImplicitLocOpBuilder {
   /// Combines along k what a lane, a wave or the workgroup holds, as `upTo` is Register, Lane or
   /// Wave. Waves meet in LDS.
   mlir::Value reduce(Combiner combiner, mlir::Value tile, Dim upTo);
-  /// Repeats a tile along k.
+  /// Gives a tile's registers the coordinates of `layout`.
+  mlir::Value relabel(mlir::Value tile, const TileLayout& layout);
+  /// The element of a tile of one i32.
+  Index uniform(mlir::Value tile);
+  /// Whether any of a wave's conditions holds.
+  mlir::Value any(mlir::Value conditions);
+  /// Repeats a tile along whichever of n and k it lacks.
   mlir::Value broadcast(mlir::Value tile, const TileLayout& layout);
   /// Gives `fill` to the elements whose k in the tile is `depth` or more.
   mlir::Value mask(mlir::Value tile, const Index& depth, mlir::TypedAttr fill);

@@ -26,12 +26,14 @@ struct Output {
 class ProgramBuilder {
  public:
   ProgramBuilder(func::FuncOp function, Shapes shapes, const FusionPlan& plan,
-                 Separations& separations, const ValueNames& names)
+                 Separations& separations, const ValueNames& names,
+                 const DenseSet<Operation*>& gathering)
       : function_(function),
         shapes_(std::move(shapes)),
         plan_(plan),
         separations_(separations),
-        names_(names) {}
+        names_(names),
+        gathering_(gathering) {}
 
   Result<FormedProgram> build() && {
     program_.interface = LW_TRY(describeFunction(function_, shapes_));
@@ -222,16 +224,17 @@ class ProgramBuilder {
     });
   }
 
-  static Status buildOperands(Elements::Context& context, const Group& group) {
+  Status buildOperands(Elements::Context& context, const Group& group) const {
     KernelBuilder& kernel = context.kernel;
     const auto multiply = [&](Region& region, ArrayRef<Value> factors) -> Result<Value> {
       kernel.enter(region);
-      Elements elements(context, -1, false);
+      Elements elements(context, -1, gathering_.contains(group.op));
       Value product;
       for (const Value factor : factors) {
         const Value value = LW_TRY(elements.inBody(group.op, factor, context.loops()));
         product = product ? kernel.arithmetic<arith::MulFOp, arith::MulIOp>(product, value) : value;
       }
+      kernel.reportBadIndices();
       return product;
     };
     const Value lhs = LW_TRY(multiply(kernel.contraction().getLhs(), group.product->lhs));
@@ -312,6 +315,7 @@ class ProgramBuilder {
   const FusionPlan& plan_;
   Separations& separations_;
   const ValueNames& names_;
+  const DenseSet<Operation*>& gathering_;
   FormedProgram program_;
   std::map<Stage, std::vector<Output>> pending_;
   DenseMap<Value, KernelArgument> homes_;
@@ -323,8 +327,8 @@ class ProgramBuilder {
 
 Result<FormedProgram> buildProgram(func::FuncOp function, const Shapes& shapes,
                                    const FusionPlan& plan, Separations& separations,
-                                   const ValueNames& names) {
-  return ProgramBuilder(function, shapes, plan, separations, names).build();
+                                   const ValueNames& names, const DenseSet<Operation*>& gathering) {
+  return ProgramBuilder(function, shapes, plan, separations, names, gathering).build();
 }
 
 }  // namespace lanewise::frontend

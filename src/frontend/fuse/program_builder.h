@@ -14,9 +14,11 @@ struct FormedProgram : Program {
   Producers producers;
 };
 
-/// The kernels of a plan. On a failure, `separations` may gain a value that is at fault.
+/// The kernels of a plan. On a failure, `separations` may gain a value that is at fault. Only the
+/// `gathering` products may have lookups in their operands.
 Result<FormedProgram> buildProgram(mlir::func::FuncOp function, const Shapes& shapes,
                                    const FusionPlan& plan, Separations& separations,
-                                   const ValueNames& names);
+                                   const ValueNames& names,
+                                   const llvm::DenseSet<mlir::Operation*>& gathering = {});
 
 }  // namespace lanewise::frontend

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "support/arithmetic.h"
 
@@ -35,6 +36,12 @@ TextScalar cast(std::string_view op, const TextScalar& value, ElementType to) {
       to);
 }
 
+std::string literal(double number, ElementType type) {
+  if (!isFloat(type)) return std::to_string(static_cast<int64_t>(number));
+  // MLIR wants a point in every float, and has no word for an infinity.
+  return number == -HUGE_VAL && type == F32 ? "0xFF800000" : fmt::format("{:#}", number);
+}
+
 std::string commaSeparated(std::string_view letters) {
   return fmt::to_string(fmt::join(letters, ", "));
 }
@@ -58,8 +65,12 @@ TextScalar TextScalar::apply(std::string_view op, const TextScalar& other) const
 }
 
 TextScalar TextScalar::is(std::string_view predicate, double number) const {
+  return is(predicate, like(number));
+}
+
+TextScalar TextScalar::is(std::string_view predicate, const TextScalar& other) const {
   return body->add(fmt::format("arith.cmp{} {}, {}, {} : {}", isFloat(type) ? 'f' : 'i', predicate,
-                               name, like(number).name, signless(type)),
+                               name, other.name, signless(type)),
                    I1);
 }
 
@@ -126,10 +137,7 @@ TextScalar TextBody::lookUp(const TextTensor& tensor, std::string_view type,
 TextScalar TextBody::accumulator(ElementType type) { return {this, "%so_far", type}; }
 
 TextScalar TextBody::constant(double number, ElementType type) {
-  // MLIR wants a point in every float.
-  const std::string digits =
-      isFloat(type) ? fmt::format("{:#}", number) : std::to_string(static_cast<int64_t>(number));
-  return add(fmt::format("arith.constant {} : {}", digits, signless(type)), type);
+  return add(fmt::format("arith.constant {} : {}", literal(number, type), signless(type)), type);
 }
 
 TextScalar TextBody::add(std::string_view text, ElementType type) {
@@ -210,23 +218,51 @@ TextTensor TextFunction::map(std::string name, const TextScalar& value) {
   return result;
 }
 
-TextTensor TextFunction::reduce(std::string name, std::string labels, const TextScalar& update) {
+TextTensor TextFunction::reduce(std::string name, std::string labels, const TextScalar& update,
+                                double start) {
   TextTensor result{std::move(name), std::move(labels), update.type};
   const std::string unfilled = empty(result);
   text_ += fmt::format(
       "  %{0}_zero = arith.constant {1} : {2}\n"
       "  %{0}_start = linalg.fill ins(%{0}_zero : {2}) outs({3} : {4}) -> {4}\n",
-      result.name, isFloat(result.type) ? "0.0" : "0", signless(result.type), unfilled,
-      typeOf(result));
+      result.name, literal(start, result.type), signless(result.type), unfilled, typeOf(result));
   generic(result, fmt::format("%{}_start", result.name), update);
   return result;
 }
 
 std::string TextFunction::finish(std::string_view name, const TextTensor& result) const {
-  return fmt::format("func.func @{}(\n    {})\n    -> ({}{}) {{\n{}  return %{} : {}\n}}\n", name,
-                     fmt::join(declarations_, ",\n    "), typeOf(result),
-                     result.type == U8 ? " {lanewise.unsigned}" : "", text_, result.name,
-                     typeOf(result));
+  return finish(name, {&result, 1});
+}
+
+std::string TextFunction::finish(std::string_view name, std::span<const TextTensor> results) const {
+  std::vector<std::string> names, types, declared;
+  for (const TextTensor& result : results) {
+    names.push_back("%" + result.name);
+    types.push_back(typeOf(result));
+    declared.push_back(types.back() + (result.type == U8 ? " {lanewise.unsigned}" : ""));
+  }
+  return fmt::format("func.func @{}(\n    {})\n    -> ({}) {{\n{}  return {} : {}\n}}\n", name,
+                     fmt::join(declarations_, ",\n    "), fmt::join(declared, ", "), text_,
+                     fmt::join(names, ", "), fmt::join(types, ", "));
+}
+
+TextScalar TextFunction::extent(TextBody& body, char label) {
+  if (!isDynamic(label)) return body.constant(static_cast<double>(extentOf(label)), I32);
+  return body.add(fmt::format("arith.index_cast {} : index to i32", extentText(label)), I32);
+}
+
+void TextFunction::derive(char label, std::string_view formula, std::string_view from) {
+  std::vector<std::string> operands;
+  for (const char each : from) {
+    if (!isDynamic(each))
+      text_ +=
+          fmt::format("  %{}_for_{} = arith.constant {} : index\n", each, label, extentOf(each));
+    operands.push_back(isDynamic(each) ? extentText(each) : fmt::format("%{}_for_{}", each, label));
+  }
+  text_ += fmt::format("  %{} = affine.apply affine_map<()[{}] -> ({})>()[{}]\n", label,
+                       commaSeparated(from), formula, fmt::join(operands, ", "));
+  extents_[label] = kDynamicExtent;
+  readExtents_ += label;
 }
 
 std::string TextFunction::extentText(char label) {

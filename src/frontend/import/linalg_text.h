@@ -47,6 +47,7 @@ struct TextScalar {
   [[nodiscard]] TextScalar apply(std::string_view op, const TextScalar& other) const;
   /// An i1, by one of the predicates of `arith.cmpf` or `arith.cmpi`.
   [[nodiscard]] TextScalar is(std::string_view predicate, double number) const;
+  [[nodiscard]] TextScalar is(std::string_view predicate, const TextScalar& other) const;
   /// For an i1.
   [[nodiscard]] TextScalar select(const TextScalar& ifTrue, const TextScalar& ifFalse) const;
 };
@@ -111,6 +112,10 @@ class TextFunction {
   /// A letter that is not yet in use, for a dimension of this extent.
   char newLabel(int64_t extent);
   [[nodiscard]] int64_t extentOf(char label) const { return extents_.at(label); }
+  /// The same as an i32 of a body, whether it is dynamic or not.
+  TextScalar extent(TextBody& body, char label);
+  /// Gives `label` the extent that `formula`, an affine expression of the labels `from`, works out.
+  void derive(char label, std::string_view formula, std::string_view from);
   [[nodiscard]] std::string typeOf(const TextTensor& tensor) const;
 
   /// `attribute`, if any, is one more of the argument's, as MLIR spells it.
@@ -123,11 +128,14 @@ class TextFunction {
 
   /// A tensor of `value` at each point of its body's loops.
   TextTensor map(std::string name, const TextScalar& value);
-  /// A tensor over the loops in `labels`, which starts at zero. Each point of the body's loops
+  /// A tensor over the loops in `labels`, which starts at `start`. Each point of the body's loops
   /// replaces an element with `update`.
-  TextTensor reduce(std::string name, std::string labels, const TextScalar& update);
+  TextTensor reduce(std::string name, std::string labels, const TextScalar& update,
+                    double start = 0);
 
   [[nodiscard]] std::string finish(std::string_view name, const TextTensor& result) const;
+  [[nodiscard]] std::string finish(std::string_view name,
+                                   std::span<const TextTensor> results) const;
 
  private:
   [[nodiscard]] bool isDynamic(char label) const { return extentOf(label) == kDynamicExtent; }

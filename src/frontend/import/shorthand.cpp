@@ -8,6 +8,7 @@
 #include <set>
 #include <vector>
 
+#include "frontend/import/attention/shorthand.h"
 #include "frontend/import/product_text.h"
 #include "frontend/import/quantised/linear.h"
 #include "frontend/limits.h"
@@ -213,13 +214,18 @@ bool looksLikeEinsum(std::string_view problem) {
 
 bool looksLikeShorthand(std::string_view typed) {
   const std::string problem = withoutSpaces(typed);
-  if (looksLikeEinsum(problem)) return true;
+  if (looksLikeAttention(problem) || looksLikeEinsum(problem)) return true;
   return problem.find_first_of("0123456789?") <= 1 &&
          problem.find_first_of(kTimes) != std::string_view::npos &&
          problem.find('/') == std::string_view::npos && problem.find(".mlir") == std::string::npos;
 }
 
 Result<std::string> shorthandToMlir(const Shorthand& shorthand) {
+  if (const std::string problem = withoutSpaces(shorthand.problem); looksLikeAttention(problem)) {
+    if (shorthand == Shorthand{shorthand.problem}) return attentionToMlir(problem);
+    return badInput("attention takes none of the options of a product")
+        .note("its own are part of the word, as in attention:queries=512,size=128,type=bf16");
+  }
   const bool isEinsum = looksLikeEinsum(withoutSpaces(shorthand.problem));
   if (!shorthand.weights.empty() || !shorthand.lhsFormat.empty() || !shorthand.quantizeLhs.empty())
     return quantisedToMlir(shorthand, isEinsum);

@@ -10,6 +10,7 @@ namespace lanewise {
 /// A problem in the command line's words. An empty field takes its default.
 struct Shorthand {
   /// A size, "512x14336x4096" for MxNxK, or an einsum, "bmk,bnk->bmn". An extent may be `?`.
+  /// Or attention, as attention/shorthand.h has it, which takes none of the fields below.
   std::string problem;
   std::string types;  ///< "LHS,RHS,RESULT"; "f16,f16,f32" by default.
 
@@ -33,6 +34,8 @@ struct Shorthand {
   std::string weights;
   std::string lhsFormat;    ///< The format of activations that are given as codes and scales.
   std::string quantizeLhs;  ///< Or the format that the function quantises them to.
+
+  bool operator==(const Shorthand&) const = default;
 };
 
 /// Whether `typed` is meant as a size or an einsum, well formed or not, rather than as a path.

@@ -1,5 +1,6 @@
 #include "frontend/launches/merge.h"
 
+#include "dialect/attention.h"
 #include "frontend/launches/joins.h"
 #include "frontend/launches/splice.h"
 #include "frontend/limits.h"
@@ -69,6 +70,8 @@ class Merger {
   }
 
   bool merge(size_t first, size_t second) {
+    if (lw::attentionOf(kernels_[first].function) || lw::attentionOf(kernels_[second].function))
+      return false;
     // The joined kernel takes the place of one of the two, so the other must pass those between.
     const auto between = std::span(kernels_).subspan(first + 1, second - first - 1);
     const bool rises = llvm::none_of(

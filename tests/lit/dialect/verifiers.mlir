@@ -57,7 +57,7 @@ lw.reduce addi %wide : !wide -> !sums
 // expected-error @+1 {{to lack the registers along k}}
 lw.reduce addf %wide : !wide -> !wide
 
-// expected-error @+1 {{layouts that differ only along k}}
+// expected-error @+1 {{differ only along the axes that its source lacks}}
 lw.broadcast %c : !c -> !wide
 
 // expected-error @+1 {{gives only i32 or i64}}
@@ -98,6 +98,15 @@ lw.expand %half : !half -> !a
 
 // expected-error @+1 {{differ only in register bits along k}}
 lw.collapse %a : !a -> !rows
+
+// expected-error @+1 {{the same positions, and the same copies among them}}
+lw.relabel %a : !a -> !half
+
+// expected-error @+1 {{needs a tile of a single i32}}
+lw.uniform %a : !a
+
+// expected-error @+1 {{needs conditions of i1}}
+lw.any %a : !a
 
 // expected-error @+1 {{names 'nonsense', which is not row 9999 of gfx942}}
 lw.mma "nonsense" %a, %b, %c {row = 9999 : i32} : !a, !b -> !c

@@ -1,0 +1,192 @@
+"""Attention's modelled times on attention-shapes.tsv, beside Triton, AITER and the memory's speed.
+
+`python -m bench.attention ROW...` prints Triton's table for any rows.
+"""
+
+import argparse
+import hashlib
+import os
+import tempfile
+import time
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+from math import ceil
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.attention_shapes import PAGE_SIZE, Shape, shapes
+from bench.documents import Table, markdown, number
+from bench.peers import aiter_attention, aiter_launch, triton_attention
+from bench.peers.program import CompileError
+from bench.peers.store import Store
+from bench.problem import CHIPS
+from bench.tools import ROOT, Failure, Json, Tools
+
+NAMES = ["mi300x", "mi355x", "rx9070xt"]
+# Triton takes about a minute for each row and chip, so the docs have one row of each kind.
+BESIDE_TRITON = ["llama3_8b_4k", "flux", "vit_b16", "llama3_8b_decode_b1_32k"]
+DTYPES = {
+    "f16": np.float16,
+    "bf16": ml_dtypes.bfloat16,
+    "f32": np.float32,
+    "f8E4M3FN": ml_dtypes.float8_e4m3fn,
+}
+
+
+def _zeros(kind: str, *extents: int) -> NDArray[np.generic]:
+    return np.zeros(extents, DTYPES[kind])
+
+
+def _seconds(tools: Tools, *words: str | Path, inputs: Sequence[NDArray[np.generic]] = ()) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, f"{index}.npy") for index in range(len(inputs))]
+        for file, array in zip(files, inputs, strict=True):
+            np.save(file, array)
+        given = (f"--input={file}" for file in files)
+        profile = tools.lanewise("profile", *words, *given, "--device", "emulator")
+    return float(profile["modelled_seconds"])
+
+
+def _dense(shape: Shape) -> str:
+    queries, keys = shape.lengths[0]
+    return f"attention:{shape.fields},queries={queries},keys={keys}"
+
+
+def paged_seconds(tools: Tools, shape: Shape, chip: str) -> float:
+    """With the pages of all sequences shuffled, and blocks as `lw.paged_attention` takes them."""
+    counts = [ceil(keys / PAGE_SIZE) for _, keys in shape.lengths]
+    pages = iter(np.random.default_rng(0).permutation(sum(counts)))
+    table = np.zeros((len(counts), max(counts)), np.int32)
+    for row, count in zip(table, counts, strict=True):
+        row[:count] = [next(pages) for _ in range(count)]
+    tokens = shape.starts(0)[-1]
+    block = min(tokens // len(counts), 128 * shape.kv_heads // shape.heads)
+    problem = (
+        f"paged_attention:{shape.fields},queries={tokens},pages={sum(counts)},"
+        f"page_size={PAGE_SIZE},table_width={max(counts)},block={1 << block.bit_length() - 1}"
+    )
+    cache = (shape.cache, sum(counts), PAGE_SIZE, shape.kv_heads)
+    inputs = [_zeros(shape.type, tokens, shape.heads, shape.size)]
+    inputs += [_zeros(*cache, shape.size), _zeros(*cache, shape.value_size), table]
+    inputs += [np.array(x, np.int32) for x in (shape.starts(0), [k for _, k in shape.lengths])]
+    inputs += [_zeros("f32", shape.heads)] * shape.sinks
+    return _seconds(tools, problem, "-t", chip, inputs=inputs)
+
+
+def own_seconds(tools: Tools, shape: Shape, chip: str) -> float:
+    if shape.is_ragged:
+        return paged_seconds(tools, shape, chip)
+    return _seconds(tools, _dense(shape), "-t", chip)
+
+
+def _aiter_seconds(tools: Tools, shape: Shape, chip: str) -> float | None:
+    """Nothing where it has no kernel."""
+    plain = not (shape.window or shape.softcap or shape.sinks or shape.is_ragged)
+    fits = shape.type == "bf16" and shape.value_size == aiter_attention.VALUE_SIZE
+    if not (os.environ.get("AITER_DIR") and chip in aiter_launch.ARCHITECTURES and plain and fits):
+        return None
+    bundle = tools.cache / "aiter-attention" / chip / shape.name
+    if not bundle.exists():
+        architecture = aiter_launch.ARCHITECTURES[chip]
+        kernel = aiter_attention.find_attention_kernel(architecture, shape.size, shape.causal)
+        problem = aiter_attention.Attention(shape.heads, shape.kv_heads, shape.lengths)
+        aiter_launch.save_bundle(aiter_attention.attention_launch(kernel, problem), chip, bundle)
+    return float(tools.profile(bundle)["modelled_seconds"])
+
+
+def _reading_seconds(tools: Tools, shape: Shape, chip: str) -> float:
+    """The roofline of the cache's bytes, and an empty launch."""
+    empty = tools.lanewise("profile", "1x1x1", "-t", chip, "--device", "emulator")
+    its_bytes = 2 + 2 + 4
+    per_byte = empty["roofline_memory_seconds"] / its_bytes
+    return float(shape.cache_bytes * per_byte + empty["modelled_seconds"])
+
+
+def _cell(seconds: float, against: float | None) -> str:
+    ratio = f" ({number(seconds / against)})" if against else ""
+    return f"{1e6 * seconds:,.1f}{ratio}"
+
+
+def prefill(tools: Tools, _: Store) -> Table:
+    table = [["Shape", *NAMES]]
+    for shape in (each for each in shapes() if each.kind != "decode"):
+        times = ((own_seconds(tools, shape, c), _aiter_seconds(tools, shape, c)) for c in NAMES)
+        table.append([shape.name, *(_cell(*each) for each in times)])
+    return table
+
+
+def decode(tools: Tools, _: Store) -> Table:
+    table = [["Shape", *NAMES]]
+    for shape in (each for each in shapes() if each.kind == "decode"):
+        ways = {} if shape.is_ragged else {shape.name: own_seconds}
+        if shape.is_ragged or shape.cache_bytes < 2**28:
+            ways[f"{shape.name}, paged"] = paged_seconds
+        for name, seconds in ways.items():
+            cells = (
+                _cell(seconds(tools, shape, c), _reading_seconds(tools, shape, c)) for c in NAMES
+            )
+            table.append([name, *cells])
+    return table
+
+
+def _try_triton(tools: Tools, shape: Shape, chip: str, setting: triton_attention.Setting) -> Json:
+    """Its modelled seconds, and the CPU seconds of its compiler. Empty if it cannot be compiled."""
+    tables = [np.array(shape.starts(which), np.int32) for which in (0, 1)]
+    with tempfile.TemporaryDirectory() as folder:
+        bundle, started = Path(folder, "bundle"), time.process_time()
+        try:
+            triton_attention.save_attention(shape, CHIPS[chip], setting, bundle)
+            compiling = time.process_time() - started
+            tensors = triton_attention.tensors_of(shape)[:4] if shape.is_ragged else []
+            inputs = [_zeros(kind, *extents) for _, kind, extents in tensors]
+            seconds = _seconds(tools, bundle, inputs=inputs and inputs + tables)
+        except (CompileError, Failure):
+            return {}
+    return {"seconds": seconds, "compiling": compiling}
+
+
+def _best_triton(tools: Tools, shape: Shape, chip: str) -> Json:
+    source = Path(triton_attention.__file__).with_name("triton_attention_kernels.py").read_bytes()
+    edition = f"{version('triton')} {hashlib.sha256(source).hexdigest()} {tools.model_version}"
+    trials = [
+        tools.remembered(
+            "triton-attention",
+            f"{edition} {shape} {chip} {setting}",
+            lambda setting=setting: _try_triton(tools, shape, chip, setting),  # type: ignore[misc]
+        )
+        for setting in triton_attention.settings(shape, CHIPS[chip])
+    ]
+    return min(filter(None, trials), key=lambda trial: float(trial["seconds"]))
+
+
+def _beside_triton(tools: Tools, names: Iterable[str], chips: Sequence[str]) -> Table:
+    table = [["Shape", *chips]]
+    by_name = {shape.name: shape for shape in shapes()}
+    for name in names:
+        table.append([name])
+        for chip in chips:
+            best = _best_triton(tools, by_name[name], chip)["seconds"]
+            table[-1].append(number(own_seconds(tools, by_name[name], chip) / best))
+    return table
+
+
+def beside_triton(tools: Tools, _: Store) -> Table:
+    return _beside_triton(tools, BESIDE_TRITON, NAMES)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.attention", description=__doc__)
+    parser.add_argument(
+        "rows", nargs="+", choices=[shape.name for shape in shapes()], metavar="ROW"
+    )
+    parser.add_argument("--chip", action="append", choices=NAMES, help="may be repeated")
+    arguments = parser.parse_args()
+    tools = Tools(ROOT / "build/bin", ROOT / "build/bench-cache")
+    print(markdown(_beside_triton(tools, arguments.rows, arguments.chip or NAMES)))
+
+
+if __name__ == "__main__":
+    main()

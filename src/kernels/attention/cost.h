@@ -1,0 +1,32 @@
+#pragma once
+
+#include "hardware/chip.h"
+#include "kernels/attention/layouts.h"
+#include "schedule/estimate.h"
+
+namespace lanewise::attention {
+
+struct Candidate {
+  Schedule schedule;
+  Estimate estimate;
+  int registers = 0;  ///< Per lane, estimated.
+  int workgroupsPerUnit = 0;
+};
+
+/// The workgroups that one slice of the keys takes, at the expected sizes.
+int64_t tilesOf(const Problem& problem, const Schedule& schedule);
+/// The queries of a tile that can exist, rounded up to a power of two.
+int rowsOf(const Problem& problem, const Schedule& schedule);
+
+/// How many queries of how many slices the last workgroup of a split loads at once.
+struct Merging {
+  int rows = 1, slices = 1;
+};
+Merging mergingOf(const Problem& problem, const Schedule& schedule, int waveSize);
+
+/// Nothing if it needs more LDS than the target has, or more than `leeway` times its registers.
+std::optional<Candidate> estimate(const Problem& problem, const Target& target,
+                                  const Orientation& orientation, const Schedule& schedule,
+                                  double leeway);
+
+}  // namespace lanewise::attention
