@@ -1,9 +1,5 @@
-"""Convolutions of real models, with their gradients, beside IREE's kernels for the same source.
+"""Convolutions of real models and their gradients, beside IREE's kernels for the same source."""
 
-`python -m bench.convolutions` measures them, and rewrites the table in docs/convolutions.md.
-"""
-
-import argparse
 import math
 import tempfile
 from collections.abc import Sequence
@@ -11,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from bench import documents
 from bench.documents import Table
 from bench.peers import iree_peer
 from bench.peers.bundle import launch_entry, write_bundle
 from bench.peers.program import CompileError
+from bench.peers.store import Store
 from bench.problem import CHIPS, Chip
-from bench.tools import ROOT, Failure, Tools
+from bench.tools import Failure, Tools
 
 CHIP_NAMES = ["mi300x", "mi355x", "rx9070xt"]
 Shape = Sequence[int]
@@ -186,7 +182,7 @@ def _own_seconds(tools: Tools, layer: Convolution, chip: Chip) -> float:
     return float(profile["modelled_seconds"])
 
 
-def beside_iree(tools: Tools) -> Table:
+def beside_iree(tools: Tools, _: Store) -> Table:
     """Modelled microseconds: Lanewise's, and then IREE's."""
     table = [["Layer", *CHIP_NAMES]]
     for name, layer in LAYERS.items():
@@ -197,16 +193,3 @@ def beside_iree(tools: Tools) -> Table:
         print(*cells, sep="\t", flush=True)
         table.append(cells)
     return table
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.convolutions", description=__doc__)
-    parser.add_argument("--cache", type=Path, default=ROOT / "build/bench-cache", metavar="DIR")
-    parser.add_argument("--programs", type=Path, default=ROOT / "build/bin", metavar="DIR")
-    arguments = parser.parse_args()
-    table = beside_iree(Tools(arguments.programs.resolve(), arguments.cache.resolve()))
-    documents.rewrite(ROOT / "docs/convolutions.md", {"convolutions-beside-iree": table})
-
-
-if __name__ == "__main__":
-    main()

@@ -8,6 +8,7 @@ from statistics import median
 
 from bench import attention
 from bench.assembly import over_assembly
+from bench.convolutions import beside_iree
 from bench.documents import Table, number
 from bench.dynamic import dynamic
 from bench.layers import layers
@@ -177,9 +178,11 @@ SECTIONS: dict[str, Callable[[Tools, Store], Table]] = {
     "packed": packed,
     "layers": layers("rows"),
     "fused": layers("fused"),
+    "quantising": layers("quantising"),
     "quantised": layers("quantised", "--data-tiling", "rhs"),
     "dynamic": dynamic,
     "convolutions": layers("convolution"),
+    "convolutions-beside-iree": beside_iree,
     "attention-prefill": attention.prefill,
     "attention-decode": attention.decode,
     "attention-triton": attention.beside_triton,

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "support/spelling.h"
+
 namespace lanewise {
 namespace {
 
@@ -86,6 +88,17 @@ Result<std::vector<int64_t>> bindSizes(const Bundle& bundle, std::span<const Sha
   }
   LW_TRY(checkSizes(bundle, sizes));
   return sizes;
+}
+
+Result<size_t> findSize(const Bundle& bundle, std::string_view name) {
+  auto found = std::ranges::find(bundle.sizes, name);
+  // The sizes of MxNxK are m, n and k.
+  if (found == bundle.sizes.end()) found = std::ranges::find(bundle.sizes, folded(name));
+  if (found != bundle.sizes.end()) return found - bundle.sizes.begin();
+  return badInput("there is no dynamic size '{}'", name)
+      .note("{}", bundle.sizes.empty()
+                      ? "the problem has none"
+                      : fmt::format("there are {}", fmt::join(bundle.sizes, ", ")));
 }
 
 Status checkSizes(const Bundle& bundle, Sizes sizes) {

@@ -28,6 +28,9 @@ Result<uint64_t> denseBytes(std::span<const int64_t> shape, ElementType type);
 /// checked.
 Result<std::vector<int64_t>> bindSizes(const Bundle& bundle, std::span<const Shape> arguments);
 
+/// The number of the dynamic size that a user calls `name`.
+Result<size_t> findSize(const Bundle& bundle, std::string_view name);
+
 /// Checks the sizes' number and sign, and the bundle's requirements.
 Status checkSizes(const Bundle& bundle, Sizes sizes);
 

@@ -255,15 +255,9 @@ Result<std::vector<int64_t>> ProblemArguments::givenSizes(const Bundle& bundle) 
   if (bundle.sizes.empty()) LW_TRY(refuseSizes("the problem has no dynamic sizes"));
   std::vector<int64_t> values(bundle.sizes.size(), -1);
   for (const std::string& word : sizeWords().ofRun) {
-    auto found = std::ranges::find(bundle.sizes, nameIn(word));
-    // The sizes of MxNxK are m, n and k.
-    if (found == bundle.sizes.end()) found = std::ranges::find(bundle.sizes, folded(nameIn(word)));
-    if (found == bundle.sizes.end()) {
-      return badInput("there is no dynamic size '{}'", nameIn(word))
-          .note("there are {}", fmt::join(bundle.sizes, ", "));
-    }
-    int64_t& value = values[found - bundle.sizes.begin()];
-    if (value >= 0) return badInput("--size gives {} twice", *found);
+    const size_t number = LW_TRY(findSize(bundle, nameIn(word)));
+    int64_t& value = values[number];
+    if (value >= 0) return badInput("--size gives {} twice", bundle.sizes[number]);
     if (llvm::StringRef(word).split('=').second.trim().getAsInteger(10, value) || value < 0) {
       return badInput("expected a whole number from 0 up in '{}'", word);
     }

@@ -77,7 +77,7 @@ void addLaunches(Bundle& bundle, std::vector<Report>& reports, const KernelCall&
     Launch& launch = variant.launches.emplace_back(built.launch);
     launch.module = addModule(bundle, launch.symbol, built.code);
     launch.arguments.insert(launch.arguments.begin(), buffers.begin(), buffers.end());
-    launch.treeSums = call.foldedSums;
+    if (launch.treeWidth > 0) launch.treeSums = call.foldedSums;
     if (launch.treeSums.empty()) launch.treeWidth = 0;
     // A schedule may move roundings of its own, and then the family has said so.
     if (!launch.movedRoundings) launch.movedRoundings = call.movedRoundings;

@@ -1,6 +1,5 @@
 #include "compiler/convolutions.h"
 
-#include "compiler/estimates.h"
 #include "kernels/wording.h"
 
 namespace lanewise {
@@ -54,7 +53,7 @@ std::string reasonFor(Way chosen, const Timings& timings) {
 }  // namespace
 
 Result<Program> importWithQuickestWays(ImportOptions how, const CompileOptions& options,
-                                       Importer import) {
+                                       Estimates& estimates, Importer import) {
   Program inPlace = LW_TRY(import(how));
   std::set<Way> offered;
   for (const Program::Convolution& convolution : inPlace.convolutions)
@@ -63,7 +62,6 @@ Result<Program> importWithQuickestWays(ImportOptions how, const CompileOptions& 
   if (options.gemm.constraints != gemm::Constraints()) offered.erase(Way::Folded);
   if (offered.empty() || how.asWritten.contains(Rewrite::ArrangeConvolutions)) return inPlace;
 
-  Estimates estimates(options);
   std::vector<Timings> timings(inPlace.convolutions.size());
   addTimings(inPlace, Way::InPlace, estimates, timings);
   for (const Way way : offered) {

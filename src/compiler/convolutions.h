@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/compiler.h"
+#include "compiler/estimates.h"
 #include "frontend/frontend.h"
 
 namespace lanewise {
@@ -13,6 +13,6 @@ using Importer = llvm::function_ref<Result<Program>(const ImportOptions&)>;
 /// The function is imported once for each way that any convolution is offered, and once more with
 /// the choices. So the work does not grow with the number of convolutions.
 Result<Program> importWithQuickestWays(ImportOptions how, const CompileOptions& options,
-                                       Importer import);
+                                       Estimates& estimates, Importer import);
 
 }  // namespace lanewise

@@ -2,6 +2,7 @@
 
 #include "compiler/size_ranges.h"
 #include "dialect/attention.h"
+#include "dialect/rows.h"
 #include "frontend/limits.h"
 #include "kernels/attention/kernel_set.h"
 #include "kernels/gemm/launch.h"
@@ -142,6 +143,24 @@ double secondsOfProduct(gemm::Problem problem, const CompileOptions& options) {
                   withPrologueExposed(asWritten, target, ranked->front()));
 }
 
+double secondsOfRows(const KernelCall& kernel, const CompileOptions& options,
+                     std::optional<int64_t> expectedRows) {
+  rows::KernelSet set(
+      kernel, options.target,
+      {.constraints = options.rows, .strict = options.strict, .expectedRows = expectedRows});
+  return set.schedule() ? set.estimatedSeconds() : INFINITY;
+}
+
+/// With no range, an axis is taken to be from a few rows long to a prompt's length.
+int64_t atEndOfRange(const Polynomial& extent, const gemm::Interval& range, bool isLarge) {
+  constexpr int64_t kFew = 16, kMany = 2048;
+  const auto [least, most] = range;
+  if (isLarge && most != gemm::Interval::kNoEnd) return std::max<int64_t>(most, 1);
+  const int64_t usual =
+      std::max(isLarge ? kMany : kFew, extent.knownFactor() * (isLarge ? kFew : 1));
+  return std::max({least, std::min(usual, most), int64_t{1}});
+}
+
 }  // namespace
 
 double Estimates::secondsOf(const KernelCall& kernel) {
@@ -151,10 +170,7 @@ double Estimates::secondsOf(const KernelCall& kernel) {
     return set.schedule() ? set.estimatedSeconds() : INFINITY;
   }
   const lw::ContractionOp contraction = lw::contractionOf(kernel.function);
-  if (!contraction) {
-    rows::KernelSet set(kernel, options_.target, {options_.rows, options_.strict});
-    return set.schedule() ? set.estimatedSeconds() : INFINITY;
-  }
+  if (!contraction) return secondsOfRows(kernel, options_, std::nullopt);
   // All kernels of a convolution must be estimated at the same dynamic sizes.
   const std::vector<int64_t> sizes(kMaxSizes, rows::kExpectedBatch);
   gemm::Problem problem = gemm::problemOf(contraction);
@@ -174,31 +190,32 @@ double Estimates::secondsOf(lw::ContractionOp contraction, gemm::Problem problem
   }
   if ((parts > 1 || problem.folding.folds > 0) && mustStayAlone(problem, options_.target))
     return INFINITY;
-  const auto [found, isNew] = products_.try_emplace(
-      fmt::format("{} {} {} {}", problem.text(), problem.folding.length,
-                  problem.operands[0].arithmetic, problem.operands[1].arithmetic));
+  const auto [found, isNew] = products_.try_emplace(fmt::format(
+      "{} {} {} {} {}", problem.text(), problem.folding.length, problem.folding.isInLoop,
+      problem.operands[0].arithmetic, problem.operands[1].arithmetic));
   if (isNew) found->second = secondsOfProduct(problem, options_);
   return found->second + secondsOfReadingBack(problem, *options_.target.chip);
 }
 
 Seconds Estimates::acrossSizes(const KernelCall& kernel, const Bundle& interface) {
   const lw::ContractionOp contraction = lw::contractionOf(kernel.function);
+  const auto ranges = rangesFor(interface, options_).value_or(std::vector<gemm::Interval>());
+  if (lw::RowsOp rows = lw::rowsOf(kernel.function);
+      rows && !rows.getExtents().getValue().m.constant()) {
+    const PerAxis<Polynomial>& extents = rows.getExtents().getValue();
+    const gemm::Interval range = gemm::rangeOf({extents}, kernel, ranges).m;
+    return {secondsOfRows(kernel, options_, atEndOfRange(extents.m, range, false)),
+            secondsOfRows(kernel, options_, atEndOfRange(extents.m, range, true))};
+  }
   if (!contraction || !kernel.isDynamic()) return Seconds(secondsOf(kernel), 2);
-  // With no range, an axis is taken to be from a few rows long to a prompt's length.
-  constexpr int64_t kFew = 16, kMany = 2048;
   gemm::Problem problem = gemm::problemOf(contraction);
-  const gemm::SizeBox range = gemm::rangeOf(
-      problem, kernel, rangesFor(interface, options_).value_or(std::vector<gemm::Interval>()));
+  const gemm::SizeBox range = gemm::rangeOf(problem, kernel, ranges);
   Seconds seconds(2);
   for (const bool isLarge : {false, true}) {
     for (const Axis axis : kAxes) {
       if (problem.extents[axis].constant()) continue;
-      const auto [least, most] = range[axis];
-      const int64_t usual = std::max(isLarge ? kMany : kFew,
-                                     problem.extents[axis].knownFactor() * (isLarge ? kFew : 1));
-      const int64_t extent =
-          isLarge && most != gemm::Interval::kNoEnd ? most : std::max(least, std::min(usual, most));
-      problem.expected[axis] = std::max<int64_t>(extent, 1) * (axis == Axis::N ? problem.parts : 1);
+      problem.expected[axis] = atEndOfRange(problem.extents[axis], range[axis], isLarge) *
+                               (axis == Axis::N ? problem.parts : 1);
     }
     seconds[isLarge ? 1 : 0] = secondsOf(contraction, problem);
   }

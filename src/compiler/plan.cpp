@@ -68,7 +68,8 @@ size_t countTuned(const KernelPlan& plan, const Target& target) {
 std::set<Rewrite> ruledOutBy(const CompileOptions& options) {
   std::set<Rewrite> rewrites;
   // An inserted zero times an infinite weight is a NaN, which skipping it would lose.
-  if (options.strict) rewrites.insert({Rewrite::SplitPhases, Rewrite::FuseAttention});
+  if (options.strict)
+    rewrites.insert({Rewrite::SplitPhases, Rewrite::FuseAttention, Rewrite::HoistRowFactors});
   if (asksForPacking(options.gemm))
     rewrites.insert({Rewrite::SplitPhases, Rewrite::ArrangeConvolutions, Rewrite::MergeProducts});
   return rewrites;
@@ -128,7 +129,7 @@ class Planner {
   }
 
   Result<Program> import(const ImportOptions& how) {
-    return importWithQuickestWays(how, options_, [&](const ImportOptions& each) {
+    return importWithQuickestWays(how, options_, estimates_, [&](const ImportOptions& each) {
       return importProgram(source_, fileName_, context_, each);
     });
   }
@@ -142,6 +143,12 @@ class Planner {
   /// that lose some.
   KernelPlan keepTuningResults(KernelPlan plan, const ImportOptions& wanted,
                                std::set<Rewrite> revocable) {
+    // A result may be stored for a norm that was joined to its product in the other way.
+    if (revocable.contains(Rewrite::HoistRowFactors)) {
+      Result<KernelPlan> joined = planWithout(wanted, {Rewrite::HoistRowFactors});
+      if (joined && countTuned(*joined, options_.target) > countTuned(plan, options_.target))
+        plan = *std::move(joined);
+    }
     // Without its phases, a convolution may go another way than it does with them.
     if (revocable.contains(Rewrite::SplitPhases)) revocable.insert(Rewrite::ArrangeConvolutions);
     Result<KernelPlan> written = planWithout(wanted, revocable);

@@ -3,9 +3,9 @@
 #include <fmt/ranges.h>
 #include <llvm/ADT/StringRef.h>
 
+#include "bundle/binding.h"
 #include "frontend/limits.h"
 #include "schedule/fields.h"
-#include "support/spelling.h"
 
 namespace lanewise {
 namespace {
@@ -51,18 +51,7 @@ std::string rangesText(const CompileOptions& options) {
 
 Result<std::vector<gemm::Interval>> rangesFor(const Bundle& bundle, const CompileOptions& options) {
   std::vector<gemm::Interval> ranges(bundle.sizes.size());
-  for (const auto& [name, range] : options.ranges) {
-    auto found = std::ranges::find(bundle.sizes, name);
-    // The sizes of MxNxK are m, n and k.
-    if (found == bundle.sizes.end()) found = std::ranges::find(bundle.sizes, folded(name));
-    if (found == bundle.sizes.end()) {
-      return badInput("there is no dynamic size '{}' to give a range", name)
-          .note("{}", bundle.sizes.empty()
-                          ? "the problem has none"
-                          : fmt::format("there are {}", fmt::join(bundle.sizes, ", ")));
-    }
-    ranges[found - bundle.sizes.begin()] = range;
-  }
+  for (const auto& [name, range] : options.ranges) ranges[LW_TRY(findSize(bundle, name))] = range;
   return ranges;
 }
 

@@ -23,6 +23,12 @@ bool yieldsElements(mlir::Region& region, size_t count) {
          elementTypeOf(yield.getOperand(0).getType());
 }
 
+bool yieldsWithFactor(mlir::Region& lhs) {
+  auto yield = dyn_cast<YieldOp>(lhs.front().back());
+  return yield && yield.getNumOperands() == 2 && elementTypeOf(yield.getOperand(0).getType()) &&
+         yield.getOperand(1).getType().isF32() && llvm::hasSingleElement(lhs.getOps<FoldOp>());
+}
+
 }  // namespace
 
 mlir::LogicalResult ContractionOp::verifyRegions() {
@@ -31,7 +37,8 @@ mlir::LogicalResult ContractionOp::verifyRegions() {
   if (getRhs().empty() == multiplies || (sums > 0) != multiplies) {
     return emitOpError("needs lhs, rhs and an epilogue argument, or none of them");
   }
-  if (multiplies && !(yieldsElements(getLhs(), 1) && yieldsElements(getRhs(), sums))) {
+  if (multiplies && !((yieldsElements(getLhs(), 1) || yieldsWithFactor(getLhs())) &&
+                      yieldsElements(getRhs(), sums))) {
     return emitOpError("needs lhs to yield one element, and rhs one of the same type for each sum");
   }
   if (readsAlong(getLhs(), Axis::N) || readsAlong(getRhs(), Axis::M) ||

@@ -16,6 +16,9 @@ def ContractionOp : Lw_Op<"contraction", [RecursiveMemoryEffects]> {
     With `lw.widths` the parts instead lie end to end along n, with so many columns each. Each then
     counts n from its own start, and a write says which it belongs to by its `lw.part`.
 
+    An `lhs` with one `lw.fold` may yield a second value, an f32 that is the same all along a row
+    and alone needs that fold. The row's sums are multiplied by it before the epilogue sees them.
+
     With no `lhs`, no `rhs` and no epilogue argument, the op is elementwise, and k's extent is 1.
 
     ```mlir

@@ -27,6 +27,14 @@ mlir::LogicalResult FoldOp::verify() {
   return emitOpError("needs a combiner of its type");
 }
 
+mlir::LogicalResult FoldSegmentOp::verify() {
+  if (!combines(getCombiner(), getType())) return emitOpError("needs a combiner of its type");
+  const Polynomial& depth = cast<RowsOp>((*this)->getParentOp()).getExtents().getValue().k;
+  if (std::has_single_bit(getLength()) && depth.knownFactor() % getLength() == 0)
+    return mlir::success();
+  return emitOpError("needs a length that is a power of two and divides k's extent");
+}
+
 mlir::LogicalResult LocateOp::verify() {
   const llvm::StringRef name = mlir::arith::stringifyAtomicRMWKind(getCombiner());
   if (combines(getCombiner(), getTerm().getType()) &&

@@ -40,6 +40,24 @@ def FoldOp : Lw_Op<"fold", [Pure, AllTypesMatch<["term", "result"]>,
   let hasVerifier = 1;
 }
 
+def FoldSegmentOp : Lw_RowOp<"fold_segment", [Pure, AllTypesMatch<["term", "result"]>]> {
+  let summary = "Combines `term` over the `length` adjacent k's that the point lies among";
+  let description = [{
+    The length is a power of two that divides k's extent, and the segments start at its multiples.
+    A write whose offset is the same all along a segment is made once for each. This gives each 32
+    points of a row their greatest:
+
+    ```mlir
+    %most = lw.fold_segment maximumf %x of 32 : f32
+    lw.write %most, %b[<m * 2 + k floordiv 32 of 1024>] : memref<?xf32>
+    ```
+  }];
+  let arguments = (ins AtomicRMWKindAttr:$combiner, Lw_Wide:$term, I32Attr:$length);
+  let results = (outs Lw_Wide:$result);
+  let assemblyFormat = "$combiner $term `of` $length attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
 def LocateOp : Lw_RowOp<"locate", [Pure, AllTypesMatch<["term", "best"]>]> {
   let summary = "The greatest or the least `term` of a row, and the k at which it lies";
   let description = [{

@@ -104,9 +104,8 @@ Result<Program> formContractions(ModuleOp module, const ImportOptions& options) 
         program->rewrites.insert(Rewrite::FuseAttention);
       if (program && hasGatheringProduct(program->formed))
         return refuse(function, "has a lookup in an operand of a product");
-      if (program && merges &&
-          mergeKernels(program->formed, program->interface, options.judge, options.fusing))
-        program->rewrites.insert(Rewrite::MergeProducts);
+      if (program && merges)
+        program->rewrites.merge(mergeKernels(program->formed, program->interface, options));
       const bool hasAnotherWay = llvm::any_of(separations, [&](const auto& entry) {
         return entry.second.changesKernelFrom(before.lookup(entry.first));
       });

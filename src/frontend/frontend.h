@@ -24,6 +24,8 @@ enum class Rewrite {
   SplitPhases,          ///< A transposed convolution skips its inserted zeros.
   ArrangeConvolutions,  ///< A convolution goes the `Way` that is asked for.
   StoreProducers,       ///< What computes an operand does so before the product's launch.
+  KeepCodes,            ///< Rows that are quantised store their codes, and not those decoded.
+  HoistRowFactors,      ///< A norm's factor is applied to the sums of the product after it.
   MergeProducts,        ///< Products of one lhs share a launch, or one takes in what combines its
                         ///< columns.
   FuseAttention,        ///< A product, a softmax and a second product share a launch.

@@ -4,7 +4,9 @@
 
 #include <cfloat>
 
+#include "kernels/least_value.h"
 #include "kernels/rows/places.h"
+#include "kernels/rows/segments.h"
 
 namespace lanewise {
 namespace {
@@ -29,12 +31,36 @@ bool isRaisedExponential(Operation* op) {
   });
 }
 
+/// The test of a clamp that is written as `select(x < limit, limit, x)`.
+bool choosesBetweenItsOperands(arith::CmpFOp test) {
+  using enum arith::CmpFPredicate;
+  return llvm::is_contained({OLT, OLE, OGT, OGE, ULT, ULE, UGT, UGE}, test.getPredicate()) &&
+         llvm::all_of(test->getUsers(), [&](Operation* user) {
+           return isa<arith::SelectOp>(user) &&
+                  llvm::is_contained(user->getOperands(), test.getLhs()) &&
+                  llvm::is_contained(user->getOperands(), test.getRhs());
+         });
+}
+
 /// Whether a relative error in an operand is no larger in the result.
 bool keepsRelativeErrors(Operation* op) {
   if (auto fold = dyn_cast<lw::FoldOp>(op))
     return fold.getCombiner() == Combiner::addf && fold.getTerm().getDefiningOp<math::ExpOp>();
-  return isa<arith::MulFOp, arith::DivFOp, arith::NegFOp, arith::SelectOp>(op) ||
+  return isa<arith::MulFOp, arith::DivFOp, arith::NegFOp, arith::SelectOp, arith::MinimumFOp,
+             arith::MaximumFOp, arith::MinNumFOp, arith::MaxNumFOp, math::ClampFOp>(op) ||
          isRaisedExponential(op);
+}
+
+/// Whether a whole number is only clamped, and then kept in 8 bits or fewer.
+bool endsAsCode(Operation* op) {
+  return llvm::all_of(op->getUsers(), [](Operation* user) {
+    if (isa<arith::FPToSIOp, arith::FPToUIOp>(user))
+      return user->getResult(0).getType().getIntOrFloatBitWidth() <= 8;
+    if (auto test = dyn_cast<arith::CmpFOp>(user)) return choosesBetweenItsOperands(test);
+    return isa<arith::SelectOp, arith::MinimumFOp, arith::MaximumFOp, arith::MinNumFOp,
+               arith::MaxNumFOp, math::ClampFOp>(user) &&
+           endsAsCode(user);
+  });
 }
 
 /// The ops whose error vanishes in a later rounding, or in their own.
@@ -43,6 +69,8 @@ llvm::SetVector<Operation*> coarseOps(mlir::Block& block) {
   const auto hides = [&](Operation* user) {
     if (auto rounding = dyn_cast<arith::TruncFOp>(user))
       return rounding.getType().getIntOrFloatBitWidth() <= 16;
+    if (auto test = dyn_cast<arith::CmpFOp>(user)) return choosesBetweenItsOperands(test);
+    if (isa<math::RoundEvenOp, math::RoundOp>(user)) return endsAsCode(user);
     return coarse.contains(user) && keepsRelativeErrors(user);
   };
   for (Operation& op : llvm::reverse(block)) {
@@ -65,11 +93,13 @@ void multiplyByReciprocal(arith::DivFOp division) {
   const Value size = math::AbsFOp::create(builder, divisor);
   const Value isTiny =
       arith::CmpFOp::create(builder, arith::CmpFPredicate::OLT, size, constant(FLT_MIN));
-  const Value scale = arith::SelectOp::create(builder, isTiny, constant(0x1p24F), one);
+  const Value scale = leastOf(divisor) >= FLT_MIN
+                          ? one
+                          : arith::SelectOp::create(builder, isTiny, constant(0x1p24F), one);
   const Value reciprocal =
-      arith::DivFOp::create(builder, one, arith::MulFOp::create(builder, divisor, scale));
+      arith::DivFOp::create(builder, one, builder.createOrFold<arith::MulFOp>(divisor, scale));
   const Value product = arith::MulFOp::create(builder, division.getLhs(), reciprocal);
-  division.replaceAllUsesWith(arith::MulFOp::create(builder, product, scale).getResult());
+  division.replaceAllUsesWith(builder.createOrFold<arith::MulFOp>(product, scale));
   division.erase();
 }
 
@@ -79,9 +109,12 @@ void approximate(mlir::Block& block, const Architecture& architecture,
   if (auto contraction = dyn_cast<lw::ContractionOp>(block.getParentOp());
       !contraction || contraction.getLhs().empty())
     places.emplace(block);
+  const llvm::DenseSet<Value> ofSegments = rows::valuesOfSegments(block);
   const auto isSharedByARow = [&](arith::DivFOp division) {
-    return places && (*places)[division.getLhs()].scope == rows::Scope::Point &&
-           (*places)[division.getRhs()].scope == rows::Scope::Row;
+    const auto isShared = [&](Value value) {
+      return (*places)[value].scope == rows::Scope::Row || ofSegments.contains(value);
+    };
+    return places && !isShared(division.getLhs()) && isShared(division.getRhs());
   };
   llvm::SmallVector<arith::DivFOp> shared;
   for (Operation* op : coarseOps(block)) {

@@ -3,6 +3,8 @@
 #include <mlir/Dialect/Arith/IR/Arith.h>
 #include <mlir/IR/IRMapping.h>
 
+#include "dialect/rows.h"
+
 namespace lanewise {
 namespace {
 
@@ -17,8 +19,9 @@ Value widen(ImplicitLocOpBuilder& builder, Value value, IRMapping& known) {
   const Type f32 = builder.getF32Type();
   Operation* op = value.getDefiningOp();
   Value wide = value;
+  // To round a fold is part of the source's reduction, and none of the arithmetic after it.
   if (isa_and_present<arith::ExtFOp, arith::TruncFOp>(op) && isWidenable(value) &&
-      isWidenable(op->getOperand(0))) {
+      isWidenable(op->getOperand(0)) && !op->getOperand(0).getDefiningOp<lw::FoldOp>()) {
     wide = widen(builder, op->getOperand(0), known);
   } else if (isWidenable(value) &&
              isa_and_present<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp,

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "support/arithmetic.h"
+
 namespace lanewise {
 
 Result<TileLayout> TileLayout::parse(std::string_view text) {
@@ -83,6 +85,12 @@ TileLayout TileLayout::reduced(Dim upTo) const {
     }
   }
   return result;
+}
+
+void TileLayout::deal(Dim in, Axis axis, int64_t count) {
+  const int first = log2Of(extent(axis));
+  append(linear[in], bitRange(dimOf(axis), first, first + log2Of(powerOfTwoFactor(count))));
+  repeats[axis] = static_cast<int>(oddPart(count));
 }
 
 std::string TileLayout::text() const {

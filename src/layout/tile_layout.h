@@ -37,6 +37,11 @@ struct TileLayout {
   /// other bits of k are numbered from 0 again.
   [[nodiscard]] TileLayout reduced(Dim upTo) const;
 
+  /// Lets further registers, lanes or waves hold `count` times as much along `axis`, after all that
+  /// the layout has there. For lanes and waves, the count is a power of two. For registers it may
+  /// have an odd factor, if nothing more is dealt along that axis.
+  void deal(Dim in, Axis axis, int64_t count);
+
   /// The linear layout's text, then, such as, ` x 7m x 3k`.
   [[nodiscard]] std::string text() const;
   bool operator==(const TileLayout&) const = default;

@@ -121,7 +121,7 @@ def test_a_norm_of_a_few_rows_is_folded_in_its_products_launch(cli, name, rows, 
 
 def test_a_norm_joins_its_product_only_for_a_few_rows(cli):
     assert len(kernels(cli, layer(cli, "rms_norm_linear", 1), "-t", "mi355x")) == 1
-    assert len(kernels(cli, layer(cli, "rms_norm_linear", 64), "-t", "mi355x")) == 2
+    assert len(kernels(cli, layer(cli, "rms_norm_linear", 2048), "-t", "mi355x")) == 2
 
 
 @pytest.mark.parametrize("target", TARGETS)

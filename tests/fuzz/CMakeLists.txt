@@ -1,7 +1,7 @@
 # The default build replays corpus/ as tests. `make fuzz` builds the same functions for libFuzzer.
 add_library(fuzz_targets STATIC targets.cpp problem_target.cpp mutate_words.cpp)
 target_link_libraries(fuzz_targets PUBLIC
-  lanewise_emulator lanewise_frontend lanewise_gemm_scheduling lanewise_runtime)
+  lanewise_compiler lanewise_emulator lanewise_runtime)
 target_precompile_headers(fuzz_targets REUSE_FROM lanewise_pch_mlir)
 
 lanewise_test(corpus USES fuzz_targets)

@@ -1,6 +1,7 @@
 #include <mlir/IR/DialectRegistry.h>
 #include <mlir/IR/MLIRContext.h>
 
+#include "compiler/size_ranges.h"
 #include "frontend/frontend.h"
 #include "frontend/import/shorthand.h"
 #include "hardware/chip.h"
@@ -33,6 +34,17 @@ Status feedShorthand(std::string_view input) {
   (void)parseTarget(target);
   (void)looksLikeShorthand(shorthand.problem);
   return feedMlir(LW_TRY(shorthandToMlir(shorthand)));
+}
+
+/// A manifest keeps the ranges as text, which must give them back.
+Status feedRanges(std::string_view input) {
+  CompileOptions options, again;
+  LW_TRY(options.setRanges(input));
+  const std::string text = rangesText(options);
+  if (!again.setRanges(text) || rangesText(again) != text)
+    return internalError("'{}' are other ranges once they are read again", text);
+  LW_TRY(rangesFor({.sizes = {"m", "n", "k"}}, options));
+  return {};
 }
 
 }  // namespace lanewise::fuzz

@@ -106,6 +106,7 @@ std::span<const Parser> parsers() {
       {"manifest", feedManifest, true},
       {"tuning", feedTuningResult},
       {"shorthand", feedShorthand},
+      {"ranges", feedRanges},
       {"mlir", feedMlir, true},
   });
   return kParsers;

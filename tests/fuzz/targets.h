@@ -19,6 +19,7 @@ struct Parser {
 std::span<const Parser> parsers();
 
 Status feedShorthand(std::string_view input);
+Status feedRanges(std::string_view input);
 Status feedMlir(std::string_view input);
 
 /// Changes a program so that it is likely to parse still, and so to reach the code behind the

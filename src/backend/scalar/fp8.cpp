@@ -37,21 +37,37 @@ const char* extensionIntrinsic(const Format& format, Fp8Encoding native) {
   return format.fractionBits == 3 ? "llvm.amdgcn.cvt.f32.fp8" : "llvm.amdgcn.cvt.f32.bf8";
 }
 
-Number callExtension(const char* intrinsic, const Number& x) {
-  mlir::ImplicitLocOpBuilder& builder = x.builder();
-  const Number word = x.bits().cast<ExtUIOp>(builder.getI32Type());
-  auto module = word.value().getDefiningOp()->getParentOfType<mlir::ModuleOp>();
+Number call(const char* intrinsic, llvm::ArrayRef<Number> numbers, mlir::Type result) {
+  mlir::ImplicitLocOpBuilder& builder = numbers[0].builder();
+  const auto operands = llvm::map_to_vector(numbers, std::mem_fn(&Number::value));
+  auto module = builder.getInsertionBlock()->getParentOp()->getParentOfType<mlir::ModuleOp>();
   auto callee = module.lookupSymbol<mlir::func::FuncOp>(intrinsic);
   if (!callee) {
     const mlir::OpBuilder::InsertionGuard guard(builder);
     builder.setInsertionPointToStart(module.getBody());
     callee = mlir::func::FuncOp::create(
-        builder, intrinsic,
-        builder.getFunctionType({word.type(), word.type()}, builder.getF32Type()));
+        builder, intrinsic, builder.getFunctionType(mlir::ValueRange(operands).getTypes(), result));
     callee.setPrivate();
   }
-  const mlir::Value operands[] = {word.value(), word.like(0).value()};
   return {builder, mlir::func::CallOp::create(builder, callee, operands).getResult(0)};
+}
+
+Number callExtension(const char* intrinsic, const Number& x) {
+  const Number word = x.bits().cast<ExtUIOp>(x.builder().getI32Type());
+  return call(intrinsic, {word, word.like(0)}, x.builder().getF32Type());
+}
+
+/// An f32 as an E4M3, by v_cvt_pk_fp8_f32. What that gives on overflow depends on a mode, and so is
+/// not used. Half a number has the bits in FNUZ that the number has in OCP, unless it is -0.
+Number roundInHardware(const Number& x, const Format& format, Fp8Encoding native) {
+  const bool halves = format.hasNegativeZero && native == Fp8Encoding::Fnuz;
+  const Number given = halves ? x * 0.5 : x, bits = x.bits();
+  const Number lowHalf(x.builder(), ConstantIntOp::create(x.builder(), 0, 1));
+  Number code = call("llvm.amdgcn.cvt.pk.fp8.f32", {given, given, bits, lowHalf}, bits.type());
+  if (halves) code = code | ((bits >> 24) & 0x80);
+  // The largest number is 448 or 240, and halfway to the next is a tie.
+  const double overflow = format.hasNegativeZero ? std::nextafter(464.0F, 512.0F) : 248;
+  return code.like(format.largestCode + 1).unless(x.abs() < overflow, code);
 }
 
 /// The byte is an f32's exponent field, but for 0, which is the denormal 2^-127, and 255.
@@ -97,11 +113,18 @@ Number extendFp8(const Number& x, mlir::Type to, const Architecture& architectur
   return value.toFloat(to);
 }
 
-Number roundToFp8(const Number& narrowOrWide, mlir::Type to) {
+Number roundToFp8(const Number& narrowOrWide, mlir::Type to, const Architecture& architecture) {
   mlir::ImplicitLocOpBuilder& builder = narrowOrWide.builder();
   const Number x =
       narrowOrWide.width() < 32 ? narrowOrWide.toFloat(builder.getF32Type()) : narrowOrWide;
   const Format format(to), wide(x.type());
+  const Fp8Encoding native = architecture.fp8Conversions;
+  if (format.width == 8 && format.fractionBits == 3 && x.type().isF32() &&
+      (native == Fp8Encoding::Fnuz || (native == Fp8Encoding::Ocp && format.hasNegativeZero))) {
+    return roundInHardware(x, format, native)
+        .cast<TruncIOp>(builder.getI8Type())
+        .cast<BitcastOp>(to);
+  }
   const int dropped = wide.fractionBits - format.fractionBits;
   const Number magnitude = x.abs().bits();
 

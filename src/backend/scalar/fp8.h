@@ -12,8 +12,7 @@ bool isFp8(mlir::Type type);
 Number extendFp8(const Number& x, mlir::Type to, const Architecture& architecture);
 
 /// Rounds to nearest even. Overflow gives infinity, or NaN in a type that has none, or the largest
-/// number in one that has neither. The hardware's instructions are not used, since what they do on
-/// overflow depends on a mode.
-Number roundToFp8(const Number& x, mlir::Type to);
+/// number in one that has neither.
+Number roundToFp8(const Number& x, mlir::Type to, const Architecture& architecture);
 
 }  // namespace lanewise::scalar

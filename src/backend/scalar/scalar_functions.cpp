@@ -67,7 +67,7 @@ Replacement legaliseTypes(Operation* op, ArrayRef<Number> operands,
   const Type type = op->getResult(0).getType();
   if (isa<arith::ExtFOp>(op) && isFp8(x.type())) return {scalar::extendFp8(x, type, architecture)};
   if (auto truncation = dyn_cast<arith::TruncFOp>(op)) {
-    if (isFp8(type)) return {scalar::roundToFp8(x, type)};
+    if (isFp8(type)) return {scalar::roundToFp8(x, type, architecture)};
     if (truncation.getRoundingmode() == arith::RoundingMode::to_nearest_even)
       return {x.toFloat(type)};
   }

@@ -161,10 +161,16 @@ Status FusionPlan::place(Operation* op, bool separate, const DenseSet<Value>& st
         placement.index.reset();
       if (placement.index) placement.depth = depthInEpilogue;
     }
-    placement.stored = group >= 0 || separate || isStoredConstant(op) || stored.contains(result) ||
-                       arrangement_->copies.contains(result) ||
-                       (placement.index ? isWorthStoring(result, *placement.index, common.latest)
-                                        : placement.depth >= kMaxDepth);
+    placement.isDecoded = group < 0 && placement.index &&
+                          !asWritten_.contains(Rewrite::KeepCodes) &&
+                          decodes(result, common.latest);
+    if (placement.isDecoded) rewrites_.insert(Rewrite::KeepCodes);
+    placement.stored =
+        group >= 0 || separate || isStoredConstant(op) || stored.contains(result) ||
+        arrangement_->copies.contains(result) ||
+        (placement.index
+             ? !placement.isDecoded && isWorthStoring(result, *placement.index, common.latest)
+             : placement.depth >= kMaxDepth);
     placement.footprint =
         placement.stored ? Footprint::rowMajor(shapes_->of(result), result) : footprintOf(result);
     placements_[result] = std::move(placement);
@@ -177,6 +183,22 @@ bool FusionPlan::isWorthStoring(OpResult result, const TensorIndex& index, int l
   // What is spread along a row from smaller tensors is better read from those.
   return groups_[latest].product || !usesK(index) ||
          footprintOf(result).elements >= Footprint::rowMajor(shapes_->of(result)).elements;
+}
+
+bool FusionPlan::decodes(Value value, int latest) const {
+  const auto isCode = [](Value each) {
+    const Type type = getElementTypeOrSelf(each);
+    return type.isIntOrFloat() && !type.isInteger(1) && type.getIntOrFloatBitWidth() <= 8;
+  };
+  if (isCode(value)) return false;
+  bool found = false;
+  for (const Value input : dataInputsOf(value.getDefiningOp())) {
+    const Placement& from = (*this)[input];
+    if (from.latest != latest || !from.index || !usesK(*from.index)) continue;
+    if (!isCode(input) && !from.isDecoded) return false;
+    found = true;
+  }
+  return found;
 }
 
 Producers FusionPlan::producers() const {

@@ -28,6 +28,8 @@ class FusionPlan {
     std::optional<TensorIndex> index;
     /// Whether other kernels read it from memory, and do not compute it.
     bool stored = false;
+    /// Whether it is widened or scaled from codes that its rows give. Its readers take the codes.
+    bool isDecoded = false;
     int depth = 0;  ///< The longest chain of ops back to memory.
     Footprint footprint;
   };
@@ -67,6 +69,7 @@ class FusionPlan {
   [[nodiscard]] std::optional<TensorIndex> fusedLoops(mlir::linalg::LinalgOp op, int latest) const;
   [[nodiscard]] bool isWorthStoring(mlir::OpResult result, const TensorIndex& index,
                                     int latest) const;
+  [[nodiscard]] bool decodes(mlir::Value value, int latest) const;
   [[nodiscard]] Footprint footprintOf(mlir::OpResult result) const;
   [[nodiscard]] Footprint footprintOverLoops(mlir::linalg::LinalgOp op,
                                              llvm::ArrayRef<mlir::Value> values) const;

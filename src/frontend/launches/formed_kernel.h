@@ -18,6 +18,9 @@ struct FormedKernel : KernelCall {
   }
 };
 
+/// Whether the caller reads a buffer, or any kernel but the two that are being joined.
+using IsNeeded = llvm::function_ref<bool(const KernelArgument&)>;
+
 /// Whatever the check's hints say of them.
 inline bool isSameBuffer(const KernelArgument& one, const KernelArgument& other) {
   return one.kind == other.kind && one.index == other.index;

@@ -3,6 +3,7 @@
 #include <mlir/IR/IRMapping.h>
 
 #include "dialect/rows.h"
+#include "frontend/launches/row_factor.h"
 #include "frontend/launches/splice.h"
 #include "kernels/gemm/contraction.h"
 
@@ -79,23 +80,6 @@ bool differInLength(const Access& one, const Access& other) {
          (one.elements == other.elements || llvm::all_of(one.offset.terms(), isWhole));
 }
 
-/// Gives a block's reads what it writes at the same point. False if anything reads another.
-bool forwardResults(const Splice& splice, Block& block, IsNeeded isNeeded) {
-  for (lw::WriteOp write : llvm::to_vector(block.getOps<lw::WriteOp>())) {
-    for (Operation* user : llvm::to_vector(write.getBuffer().getUsers())) {
-      if (user == write) continue;
-      auto read = dyn_cast<lw::ReadOp>(user);
-      if (!read || read->getBlock() != write->getBlock() || read.getAccess() != write.getAccess() ||
-          !write.getAccess().getValue().bounds.empty())
-        return false;
-      read.replaceAllUsesWith(write.getValue());
-      read.erase();
-    }
-    if (!isNeeded(splice.kernel().bufferOf(write.getBuffer()))) write.erase();
-  }
-  return true;
-}
-
 /// Column `first + step * n`.
 struct Columns {
   int64_t first, step;
@@ -119,6 +103,34 @@ std::optional<Columns> columnsOf(const Access& read, const Access& written) {
       written.offset + (n * (columns.step - 1) + IndexForm(columns.first)) * stride;
   return columns.first >= 0 && columns.step > 0 && moved == read.offset ? std::optional(columns)
                                                                         : std::nullopt;
+}
+
+/// A quick test, which spares most pairs of kernels a splice.
+bool mayFeedLhs(const FormedKernel& rows, const FormedKernel& product) {
+  return lw::rowsOf(rows.function) && isProduct(product.contraction()) &&
+         product.contraction().getLhs().front().back().getNumOperands() == 1 &&
+         dependsOn(product, rows);
+}
+
+/// The lhs then computes what it read of the guest's results. False if anything else reads them.
+bool moveRowsIntoLhs(const Splice& splice, IsNeeded isNeeded) {
+  auto guest = splice.guest<lw::RowsOp>();
+  const PerAxis<Polynomial> own = guest.getExtents().getValue(),
+                            extents = splice.host().getExtents().getValue();
+  Block &body = guest.getBody().front(), &lhs = splice.host().getLhs().front();
+  const bool isPlain = llvm::none_of(
+      body,
+      llvm::IsaPred<lw::LookupOp, lw::BadIndexOp, lw::LocateOp, lw::PreviousOp, lw::FoldSegmentOp>);
+  if (!isPlain || extents.batch != 1 || own.m != extents.m || own.k != extents.k ||
+      own.k.constant().value_or(0) < 2 || body.getOps<lw::FoldOp>().empty())
+    return false;
+
+  lhs.getOperations().splice(lhs.begin(), body.getOperations(), body.begin(),
+                             std::prev(body.end()));
+  for (lw::WriteOp write : lhs.getOps<lw::WriteOp>()) {
+    if (isNeeded(splice.kernel().bufferOf(write.getBuffer()))) return false;
+  }
+  return forwardResults(splice, lhs, isNeeded);
 }
 
 }  // namespace
@@ -234,29 +246,27 @@ std::optional<FormedKernel> joinColumns(const FormedKernel& product, const Forme
 
 std::optional<FormedKernel> joinRows(const FormedKernel& rows, const FormedKernel& product,
                                      IsNeeded isNeeded) {
-  if (!lw::rowsOf(rows.function) || rows.isDynamic() || !isProduct(product.contraction()) ||
-      !dependsOn(product, rows))
+  if (!mayFeedLhs(rows, product) || rows.isDynamic()) return std::nullopt;
+  const PerAxis<Polynomial> extents = lw::rowsOf(rows.function).getExtents().getValue();
+  const int64_t height = *extents.m.constant();
+  if (height > kMostFoldedRows || height * *extents.k.constant() > kMostFoldedPoints)
     return std::nullopt;
   Splice splice(product, rows);
-  auto guest = splice.guest<lw::RowsOp>();
-  const PerAxis<Polynomial> own = guest.getExtents().getValue(),
-                            extents = splice.host().getExtents().getValue();
-  const int64_t height = own.m.constant().value_or(0), depth = own.k.constant().value_or(0);
-  Block &body = guest.getBody().front(), &lhs = splice.host().getLhs().front();
-  const bool isPlain = llvm::none_of(
-      body, llvm::IsaPred<lw::LookupOp, lw::BadIndexOp, lw::LocateOp, lw::PreviousOp>);
-  if (!isPlain || extents.batch != 1 || own.m != extents.m || own.k != extents.k ||
-      height > kMostFoldedRows || depth < 2 || height * depth > kMostFoldedPoints ||
-      body.getOps<lw::FoldOp>().empty())
-    return std::nullopt;
-
-  lhs.getOperations().splice(lhs.begin(), body.getOperations(), body.begin(),
-                             std::prev(body.end()));
-  for (lw::WriteOp write : lhs.getOps<lw::WriteOp>()) {
-    if (isNeeded(splice.kernel().bufferOf(write.getBuffer()))) return std::nullopt;
-  }
-  if (!forwardResults(splice, lhs, isNeeded)) return std::nullopt;
+  if (!moveRowsIntoLhs(splice, isNeeded)) return std::nullopt;
   return std::move(splice).finish();
+}
+
+std::optional<FormedKernel> joinRowFactor(const FormedKernel& rows, const FormedKernel& product,
+                                          IsNeeded isNeeded) {
+  if (!mayFeedLhs(rows, product)) return std::nullopt;
+  Splice splice(product, rows);
+  const auto hoisted =
+      moveRowsIntoLhs(splice, isNeeded) ? hoistRowFactor(splice.host()) : std::nullopt;
+  if (!hoisted) return std::nullopt;
+  FormedKernel joined = std::move(splice).finish();
+  joined.moveRoundings({.roundedTo = hoisted->roundedTo},
+                       "each row's factor is applied after the product");
+  return joined;
 }
 
 }  // namespace lanewise::frontend

@@ -3,10 +3,8 @@
 #include "frontend/launches/formed_kernel.h"
 
 // The ways in which two kernels become one. Each gives nothing if it does not fit, and leaves its
-// arguments as they are. `isNeeded` says whether any other kernel, or the caller, reads a buffer.
+// arguments as they are.
 namespace lanewise::frontend {
-
-using IsNeeded = llvm::function_ref<bool(const KernelArgument&)>;
 
 /// A quick test, which spares most pairs of kernels a splice.
 bool mayShareLhs(const FormedKernel& first, const FormedKernel& second);
@@ -29,5 +27,10 @@ std::optional<FormedKernel> joinColumns(const FormedKernel& product, const Forme
 /// body becomes part of that lhs.
 std::optional<FormedKernel> joinRows(const FormedKernel& rows, const FormedKernel& product,
                                      IsNeeded isNeeded);
+
+/// The same for any number of rows, if all that they fold for is a factor (row_factor.h). The K
+/// loop folds as it goes, and the epilogue applies the factor.
+std::optional<FormedKernel> joinRowFactor(const FormedKernel& rows, const FormedKernel& product,
+                                          IsNeeded isNeeded);
 
 }  // namespace lanewise::frontend

@@ -32,6 +32,7 @@ Splice::Splice(const FormedKernel& host, const FormedKernel& guest) : kernel_(ho
   kernel_.copyFunction("");
   kernel_.ops.insert_range(guest.ops);
   llvm::append_range(kernel_.products, guest.products);
+  llvm::append_range(kernel_.foldedSums, guest.foldedSums);
   for (const std::string& note : guest.notes) {
     if (!llvm::is_contained(kernel_.notes, note)) kernel_.notes.push_back(note);
   }
@@ -88,10 +89,11 @@ void append(Region& to, Region& from) {
   last->setOperands({});
 }
 
-bool takeColumns(Region& region, int64_t first, int64_t step) {
+bool changeIndices(Region& region,
+                   llvm::function_ref<std::optional<IndexForm>(const IndexForm&)> change) {
   bool fits = true;
   const auto move = [&](IndexForm& form) {
-    const std::optional<IndexForm> moved = atColumns(form, first, step);
+    const std::optional<IndexForm> moved = change(form);
     fits &= moved.has_value();
     if (moved) form = *moved;
   };
@@ -101,14 +103,34 @@ bool takeColumns(Region& region, int64_t first, int64_t step) {
       IndexForm form = coordinate.getForm().getValue();
       move(form);
       coordinate.setFormAttr(lw::IndexAttr::get(op.getContext(), form));
-    } else if (auto read = dyn_cast<lw::ReadOp>(op)) {
-      Access access = read.getAccess().getValue();
+    } else if (const auto old = op.getAttrOfType<lw::AccessAttr>("access")) {
+      Access access = old.getValue();
       move(access.offset);
       for (Bound& bound : access.bounds) move(bound.index);
-      read.setAccessAttr(lw::AccessAttr::get(op.getContext(), access));
+      op.setAttr("access", lw::AccessAttr::get(op.getContext(), access));
     }
   }
   return fits;
+}
+
+bool takeColumns(Region& region, int64_t first, int64_t step) {
+  return changeIndices(region, [&](const IndexForm& form) { return atColumns(form, first, step); });
+}
+
+bool forwardResults(const Splice& splice, Block& block, IsNeeded isNeeded) {
+  for (lw::WriteOp write : llvm::to_vector(block.getOps<lw::WriteOp>())) {
+    for (Operation* user : llvm::to_vector(write.getBuffer().getUsers())) {
+      if (user == write) continue;
+      auto read = dyn_cast<lw::ReadOp>(user);
+      if (!read || read->getBlock() != write->getBlock() || read.getAccess() != write.getAccess() ||
+          !write.getAccess().getValue().bounds.empty())
+        return false;
+      read.replaceAllUsesWith(write.getValue());
+      read.erase();
+    }
+    if (!isNeeded(splice.kernel().bufferOf(write.getBuffer()))) write.erase();
+  }
+  return true;
 }
 
 bool writes(const FormedKernel& kernel, const KernelArgument& buffer) {

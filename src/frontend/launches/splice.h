@@ -33,9 +33,16 @@ class Splice {
 /// of both.
 void append(mlir::Region& to, mlir::Region& from);
 
-/// Puts `step * n + first` in the place of n in a region's indices. False if one of them would then
-/// be no index form, or if the region looks something up.
+/// Changes each index of a region. False if `change` gives nothing for one, or if the region looks
+/// something up.
+bool changeIndices(mlir::Region& region,
+                   llvm::function_ref<std::optional<IndexForm>(const IndexForm&)> change);
+/// Puts `step * n + first` in the place of n, in that way.
 bool takeColumns(mlir::Region& region, int64_t first, int64_t step);
+
+/// Gives a block's reads what it writes at the same point, and drops the writes that are then not
+/// needed. False if anything reads another point's.
+bool forwardResults(const Splice& splice, mlir::Block& block, IsNeeded isNeeded);
 
 bool writes(const FormedKernel& kernel, const KernelArgument& buffer);
 bool touches(const FormedKernel& kernel, const KernelArgument& buffer);

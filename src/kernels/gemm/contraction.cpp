@@ -55,6 +55,7 @@ Problem::Folding foldingOf(mlir::Region& lhs) {
     folding.length += static_cast<int>(lengthOf(op));
     folding.isInF64 |= op->getResult(0).getType().isF64();
   }
+  folding.isInLoop = lhs.front().back().getNumOperands() > 1;
   return folding;
 }
 
@@ -112,7 +113,7 @@ Problem problemOf(lw::ContractionOp contraction) {
   for (Operand& operand : problem.operands) {
     mlir::Region& region = prologueOf(contraction, operand.rows);
     const double length = lengthPerPoint(region, {operand.rows, Axis::K}, problem) /
-                          region.front().back().getNumOperands();
+                          (operand.rows == Axis::N ? epilogue.getNumArguments() : 1);
     operand.ops = operand.arithmetic;
     operand.arithmetic = std::max(std::min(operand.ops, 1), static_cast<int>(length));
   }

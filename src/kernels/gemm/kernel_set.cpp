@@ -81,7 +81,7 @@ bool KernelSet::recall(Member& member, const Problem& problem, const std::string
   if (!tuned) return false;
   putFirst(member.report.candidates, *tuned);
   member.report.notes.emplace_back("the schedule was found by `lanewise tune`");
-  return member.isTuned = true;
+  return true;
 }
 
 Result<std::vector<KernelSet::Member>> KernelSet::scheduleOne(const Tier& tier) const {
@@ -109,7 +109,7 @@ Result<std::vector<KernelSet::Member>> KernelSet::scheduleParts(const Tier& tier
   Problem problem = tier.blank.problem;
   const Facts facts(problem, target_, 16);
   const int most = constraints[Field::TileM]                                ? 1
-                   : !tier.purpose.empty()                                  ? kMostUnalignedParts
+                   : tier.isFallback                                        ? kMostUnalignedParts
                    : facts.operands.m.gathered || facts.operands.n.gathered ? kMostGatheringParts
                                                                             : kMostParts;
   const std::vector<RangePart> parts = LW_TRY(

@@ -28,7 +28,6 @@ class KernelSet {
   struct Member {
     KernelReport report;
     std::vector<SizeBox> boxes;  ///< No two members of a tier share a size.
-    bool isTuned = false;
   };
   /// The kernels of one specialisation.
   struct Tier : Specialisation {

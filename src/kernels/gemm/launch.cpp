@@ -93,9 +93,12 @@ void describeLaunch(BuiltKernel<KernelReport>& built, const PendingKernel& kerne
   if (problem.multiplies())
     launch.multiplyAdds =
         kernel.multiplyAdds.value_or(points * kernel.hostValue(problem.extents.k));
+  if (problem.folding.folds > 0) launch.treeWidth = schedule.tile.k;
   if (schedule.splitK == 1) return;
-  const int64_t tileBytes =
-      int64_t{schedule.tile.m} * schedule.tile.n * bitsOf(problem.accumulator) / 8;
+  // What the slices have folded meets as a further part.
+  const int columns =
+      schedule.tile.n + (problem.folding.isInLoop ? schedule.tile.n / problem.parts : 0);
+  const int64_t tileBytes = int64_t{schedule.tile.m} * columns * bitsOf(problem.accumulator) / 8;
   built.scratch = {
       {"partial_sums", guard * map.cut * ((map.slices + (schedule.counters() - 1)) * tileBytes)},
       arrivalCounters(guard * map.cut * schedule.counters())};

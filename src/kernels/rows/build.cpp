@@ -16,6 +16,7 @@
 #include "kernels/rows/blocks/build.h"
 #include "kernels/rows/folds.h"
 #include "kernels/rows/places.h"
+#include "kernels/rows/segments.h"
 #include "kernels/slices.h"
 #include "support/arithmetic.h"
 
@@ -73,7 +74,7 @@ class RowsBuilder {
                                       [this](Value value) { return mergeSlices(value); }});
     Origin first = origin_;
     first.k = slice_ * schedule_.tileK();
-    points_.emplace(tiles_, FusionSite{layout_, first, limits_}, rowValues(layout_, Scope::Point));
+    points_.emplace(tiles_, FusionSite{layout_, first, limits_}, besidePoints(points_));
   }
 
   /// What changes less than `scope` is computed once a row, outside any loop, and repeated.
@@ -85,6 +86,17 @@ class RowsBuilder {
                 tiles_.setInsertionPoint(loop);
               return tiles_.broadcast(rows_->of(value), layout);
             }};
+  }
+
+  /// What no point computes on its own: the values of rows, and the folds of segments of `points`.
+  FusedTiles::Outside besidePoints(std::optional<FusedTiles>& points) {
+    const FusedTiles::Outside rows = rowValues(layout_, Scope::Point);
+    return {
+        [=](Value value) { return rows.has(value) || value.getDefiningOp<lw::FoldSegmentOp>(); },
+        [=, this, &points](Value value) {
+          auto fold = value.getDefiningOp<lw::FoldSegmentOp>();
+          return fold ? foldSegments(tiles_, fold, points->of(fold.getTerm())) : rows.tileOf(value);
+        }};
   }
 
   [[nodiscard]] Pass passNumber(int number) {
@@ -110,8 +122,11 @@ class RowsBuilder {
     Tiles terms = site.of(wanted);
     for (Operation* sink : pass.sinks) {
       if (auto write = dyn_cast<lw::WriteOp>(sink)) {
-        tiles_.store(site.of(write.getValue()), {write.getBuffer(), write.getAccess(),
-                                                 site.site().origin, site.site().limits});
+        const BufferTile to{write.getBuffer(), write.getAccess(), site.site().origin,
+                            site.site().limits};
+        const Value tile = site.of(write.getValue());
+        const int segment = segmentOf(write);
+        segment > 1 ? storeSegments(tiles_, tile, to, segment) : tiles_.store(tile, to);
       } else {
         site.alert(cast<lw::BadIndexOp>(sink));
       }
@@ -170,12 +185,14 @@ class RowsBuilder {
   Tiles takeStep(const Pass& pass, const Index& step, mlir::ValueRange carried) {
     Origin origin = origin_;
     origin.k = step * schedule_.tileK();
-    FusedTiles points(tiles_, {.layout = layout_, .origin = origin, .limits = limits_, .stage = 1},
-                      rowValues(layout_, Scope::Point));
+    std::optional<FusedTiles> points;
+    points.emplace(tiles_,
+                   FusionSite{.layout = layout_, .origin = origin, .limits = limits_, .stage = 1},
+                   besidePoints(points));
     for (const auto [end, tile] :
          llvm::zip(pass.recurrences, carried.drop_front(pass.folds.size())))
-      points.define(end->getOperand(0), tile);
-    Tiles next = visit(points, pass);
+      points->define(end->getOperand(0), tile);
+    Tiles next = visit(*points, pass);
     for (const auto [each, term, earlier] : llvm::zip(pass.folds, next, carried)) {
       lw::FoldOp fold = each;
       const Value own = tiles_.reduce(fold.getCombiner(), term, Dim::Register);

@@ -128,9 +128,14 @@ Candidate Costs::of(const Schedule& schedule) {
   const bool knowsK = steps == 1 && schedule.split * schedule.lanesK * schedule.wavesK == 1;
   const double addressing = points.accesses + (knowsK ? 0 : points.divisions);
   const double merging = rowsInLane * effort.folds * slices;
+  // A segment that spans several lanes takes an exchange for each of their bits.
+  const int lanesInSegment = std::max(problem_.segment / (schedule.vector / rowsInLane), 1);
+  const double segments =
+      effort.perSegment + kExchange * log2Of(lanesInSegment) +
+      (lanesInSegment > schedule.lanesK ? kCyclesToMeetWaves / architecture_.issueCycles : 0);
   const double instructions =
-      kStart * effort.launches + rows.accesses + merging * (effort.launches - 1) +
-      rowsInLane * (effort.perRow + effort.folds * meeting) +
+      steps * schedule.depth * rowsInLane * segments + kStart * effort.launches + rows.accesses +
+      merging * (effort.launches - 1) + rowsInLane * (effort.perRow + effort.folds * meeting) +
       steps * (inLane * (effort.perPoint + sweeps) + sweeps * schedule.depth * addressing);
   const double cacheCycles =
       rows.cacheCycles + steps * sweeps * schedule.depth * points.cacheCycles;

@@ -4,6 +4,7 @@
 
 #include "kernels/op_length.h"
 #include "kernels/rows/places.h"
+#include "kernels/rows/segments.h"
 
 namespace lanewise::rows {
 namespace {
@@ -16,11 +17,16 @@ Effort effortOf(lw::RowsOp op, bool sliced) {
   const Places places(op.getBody().front(), sliced);
   Effort effort{.launches = places.launches(), .passes = 0};
   for (int launch = 0; launch < effort.launches; ++launch) effort.passes += places.passes(launch);
+  const llvm::DenseSet<mlir::Value> ofSegments = valuesOfSegments(op.getBody().front());
   for (mlir::Operation& each : op.getBody().front()) {
     auto fold = dyn_cast<lw::FoldOp>(each);
     effort.folds += fold ? 1 : 0;
     const bool atPoints = places[&each].scope == Scope::Point || (fold && !fold.getAcross());
-    (atPoints ? effort.perPoint : effort.perRow) += lengthOf(&each);
+    const bool atSegments = !isa<lw::FoldSegmentOp>(each) && each.getNumResults() > 0 &&
+                            ofSegments.contains(each.getResult(0));
+    (atSegments ? effort.perSegment
+     : atPoints ? effort.perPoint
+                : effort.perRow) += lengthOf(&each);
     effort.meetsAtEnd |= isSink(&each) && places[&each].launch == effort.launches;
   }
   return effort;
@@ -35,7 +41,7 @@ std::optional<std::vector<IndexForm>> formsOfBlock(lw::RowsOp op, const Places& 
   if (places.passes(0) > 1) return std::nullopt;
   std::vector<IndexForm> forms;
   for (mlir::Operation& each : op.getBody().front()) {
-    if (isa<lw::LookupOp, lw::BadIndexOp, lw::LocateOp, lw::PreviousOp>(each) ||
+    if (isa<lw::LookupOp, lw::BadIndexOp, lw::LocateOp, lw::PreviousOp, lw::FoldSegmentOp>(each) ||
         (isSink(&each) && places[&each].scope == Scope::Point))
       return std::nullopt;
     if (auto coordinate = dyn_cast<lw::CoordinateOp>(each))
@@ -120,7 +126,10 @@ Problem problemOf(lw::RowsOp whole, lw::RowsOp sliced) {
   for (mlir::Operation& op : whole.getBody().front()) {
     if (auto read = dyn_cast<lw::ReadOp>(op))
       problem.reads.push_back({read.getAccess().getValue(), elementTypeOf(read.getType()).value()});
+    if (auto fold = dyn_cast<lw::FoldSegmentOp>(op))
+      problem.segment = std::max<int>(problem.segment, fold.getLength());
     if (auto write = dyn_cast<lw::WriteOp>(op)) {
+      problem.segment = std::max(problem.segment, segmentOf(write));
       problem.writes.push_back(
           {write.getAccess().getValue(), elementTypeOf(write.getValue().getType()).value()});
     }

@@ -151,7 +151,28 @@ class Slicer {
   std::set<std::string> notes_;
 };
 
+/// The bits of absolute values are in the order of those values, and a NaN's are greater still. To
+/// take the greatest as integers needs no test for NaN, which most targets' maximum does.
+template <class Fold>
+void compareAsIntegers(Fold op) {
+  if (op.getCombiner() != Combiner::maximumf || !op.getType().isF32()) return;
+  Value term = op.getTerm();
+  if (auto extension = term.getDefiningOp<arith::ExtFOp>()) term = extension.getIn();
+  if (!term.getDefiningOp<math::AbsFOp>()) return;
+  Builder builder(op.getLoc(), op);
+  const Number bits = Number(builder, op.getTerm()).bits();
+  auto copy = cast<Fold>(builder.clone(*op));
+  copy.setCombiner(Combiner::maxu);
+  copy.getTermMutable().set(bits.value());
+  copy.getResult().setType(bits.type());
+  op->replaceAllUsesWith(arith::BitcastOp::create(builder, op.getType(), copy));
+  op.erase();
+}
+
 void tidy(lw::RowsOp op) {
+  // Of no terms at all, the greatest is minus infinity.
+  if (op.getExtents().getValue().k.constant() > 0) op.walk(compareAsIntegers<lw::FoldOp>);
+  op.walk(compareAsIntegers<lw::FoldSegmentOp>);
   mlir::IRRewriter rewriter(op.getContext());
   mlir::DominanceInfo dominance;
   mlir::eliminateCommonSubExpressions(rewriter, dominance, op);

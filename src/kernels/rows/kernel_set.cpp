@@ -68,6 +68,8 @@ KernelSet::Forms KernelSet::formsOf(const KernelCall& kernel, const Expr& condit
       forms.sharedBytes.push_back(static_cast<int>(fold.getType().getIntOrFloatBitWidth() / 8));
   }
   forms.problem = problemOf(whole, sliced);
+  if (options_.expectedRows && !forms.problem.nest)
+    forms.problem.expected.m = *options_.expectedRows;
   return forms;
 }
 

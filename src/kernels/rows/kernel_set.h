@@ -11,6 +11,8 @@ struct Options {
   bool strict = false;
   /// How many schedules to keep in each kernel's report, the chosen one included.
   size_t candidates = 6;
+  /// The rows to schedule for, where their number is dynamic. Many, if it is not given.
+  std::optional<int64_t> expectedRows;
 };
 
 /// The kernels of one `lw.rows`: one schedule's if its sizes are static, and otherwise a few whose

@@ -7,7 +7,7 @@ bool changesAlongK(mlir::Operation* op) {
   if (auto coordinate = dyn_cast<lw::CoordinateOp>(op))
     return coordinate.getForm().getValue().uses(Axis::K);
   const auto access = op->getAttrOfType<lw::AccessAttr>("access");
-  return isa<lw::PreviousOp>(op) || (access && access.getValue().uses(Axis::K));
+  return isa<lw::PreviousOp, lw::FoldSegmentOp>(op) || (access && access.getValue().uses(Axis::K));
 }
 
 }  // namespace

@@ -14,6 +14,7 @@ struct Effort {
   int passes = 1;  ///< Over the points, in all launches together.
   int folds = 0;
   double perPoint = 0, perRow = 0;
+  double perSegment = 0;  ///< Done by each lane, for each of its vectors.
   /// Whether the last launch ends with work on rows, for which its slices must meet.
   bool meetsAtEnd = false;
 };
@@ -28,6 +29,8 @@ struct Problem {
   std::vector<Transfer> reads, writes;
   /// Of a point's widest value that a later pass needs again.
   int keptBytes = 4;
+  /// The longest segment that is folded or written as one. A tile must hold whole segments.
+  int segment = 1;
   Effort whole;
   /// Nothing if the points must be taken in order.
   std::optional<Effort> sliced;

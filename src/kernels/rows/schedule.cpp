@@ -38,19 +38,13 @@ constexpr auto kFields = std::to_array<Field>({
 
 TileLayout Schedule::layout(int waveSize) const {
   TileLayout layout;
-  PerAxis<int> used;
-  const auto deal = [&](Dim in, Axis axis, int64_t count) {
-    append(layout.linear[in], bitRange(dimOf(axis), used[axis], used[axis] + log2Of(count)));
-    used[axis] += log2Of(count);
-  };
-  deal(Dim::Register, alongM ? Axis::M : Axis::K, vector);
-  if (!alongM) deal(Dim::Lane, Axis::K, lanesK);
-  deal(Dim::Lane, Axis::M, waveSize / lanesK);
-  if (alongM) deal(Dim::Lane, Axis::K, lanesK);
-  deal(Dim::Wave, Axis::K, wavesK);
-  deal(Dim::Wave, Axis::M, wavesM);
-  deal(Dim::Register, Axis::K, powerOfTwoFactor(depth));
-  layout.repeats.k = oddPart(depth);
+  layout.deal(Dim::Register, alongM ? Axis::M : Axis::K, vector);
+  if (!alongM) layout.deal(Dim::Lane, Axis::K, lanesK);
+  layout.deal(Dim::Lane, Axis::M, waveSize / lanesK);
+  if (alongM) layout.deal(Dim::Lane, Axis::K, lanesK);
+  layout.deal(Dim::Wave, Axis::K, wavesK);
+  layout.deal(Dim::Wave, Axis::M, wavesM);
+  layout.deal(Dim::Register, Axis::K, depth);
   return layout;
 }
 

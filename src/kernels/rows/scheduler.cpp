@@ -86,6 +86,7 @@ class Search {
     if (trial.lanesK > architecture_.waveSize ||
         trial.waveCount() * architecture_.waveSize > kMostThreads ||
         trial.vector * trial.depth > kMostPointsInLane || (!trial.loops && !coversRow) ||
+        trial.tileK() % problem_.segment != 0 ||
         trial.split > kMostSlicesInLane * trial.lanesK * trial.wavesK)
       return;
     found_.push_back(costs_.of(trial));

@@ -14,6 +14,7 @@
 #include "kernels/fusion.h"
 #include "kernels/gemm/build/end_to_end.h"
 #include "kernels/gemm/build/main_loop.h"
+#include "kernels/gemm/build/row_factor.h"
 #include "kernels/gemm/build/row_values.h"
 #include "kernels/gemm/build/split_sum.h"
 #include "kernels/gemm/contraction.h"
@@ -35,7 +36,8 @@ class ProductBuilder {
         schedule_(schedule),
         plan_(plan),
         rows_(otherRows(facts.result.axis)),
-        limits_(limitsOf(problem_, schedule)) {}
+        limits_(limitsOf(problem_, schedule)),
+        rowFactor_(RowFactor::take(tiles_, contraction, facts, schedule)) {}
 
   void build() {
     forEachWork(tiles_, facts_, schedule_, [&](const Work& work) { buildFor(work); });
@@ -50,10 +52,15 @@ class ProductBuilder {
     }
     layouts_ = layoutsOf(facts_, schedule_, plan_);
     const Tiles products = pickProduct(tiles_, op_, work_.origin);
-    work_.rowValues =
-        computeRowValues(tiles_, op_, facts_, schedule_, work_.origin, layouts_.operands.m.loaded);
-    std::vector<Tiles> bands =
-        cutIntoBands(multiply(tiles_, op_, facts_, schedule_, plan_, layouts_, work_));
+    if (rowFactor_) {
+      work_.rowFactor = &*rowFactor_;
+    } else {
+      work_.rowValues = computeRowValues(tiles_, op_, facts_, schedule_, work_.origin,
+                                         layouts_.operands.m.loaded);
+    }
+    Tiles parts = multiply(tiles_, op_, facts_, schedule_, plan_, layouts_, work_);
+    if (rowFactor_) parts.back() = rowFactor_->asPart(parts.back(), layouts_.accumulator);
+    std::vector<Tiles> bands = cutIntoBands(parts);
     if (schedule_.splitK > 1) bands = sumSlices(tiles_, facts_, schedule_, plan_, work_, bands);
     for (const auto [product, isOwn] : llvm::enumerate(products)) {
       const mlir::OpBuilder::InsertionGuard guard(tiles_);
@@ -90,7 +97,8 @@ class ProductBuilder {
     origin[rows_] = origin[rows_] + start;
     mlir::Region& epilogue = op_.getEpilogue();
     FusedTiles fused(tiles_, {layout, origin, limits_});
-    for (const auto [argument, sum] : llvm::zip(epilogue.getArguments(), sums))
+    const Tiles scaled = rowFactor_ ? rowFactor_->applyTo(sums, origin) : sums;
+    for (const auto [argument, sum] : llvm::zip(epilogue.getArguments(), scaled))
       fused.define(argument, sum);
     llvm::SmallVector<std::pair<lw::WriteOp, const Transfer*>> writes;
     Tiles values;
@@ -145,6 +153,7 @@ class ProductBuilder {
   const Plan& plan_;
   Axis rows_;                   ///< The result's axis that is not contiguous.
   PerAxis<Polynomial> limits_;  ///< The extents of the padded axes, and 0 for the others.
+  std::optional<RowFactor> rowFactor_;
   KernelLayouts layouts_;
   Work work_;
 };

@@ -1,6 +1,7 @@
 #include "kernels/gemm/build/main_loop.h"
 
 #include "kernels/fusion.h"
+#include "kernels/gemm/build/row_factor.h"
 #include "kernels/gemm/contraction.h"
 
 namespace lanewise::gemm {
@@ -33,9 +34,10 @@ class MainLoop {
         limits_(limitsOf(problem_, schedule)) {}
 
   Tiles build(const Work& work) {
-    const Tiles zeros(
+    Tiles zeros(
         op_.getEpilogue().getNumArguments(),
         tiles_.zeros(mlirTypeOf(problem_.accumulator, op_.getContext()), layouts_.accumulator));
+    if (work.rowFactor) zeros.push_back(work.rowFactor->start());
     const auto [first, end] = work.steps;
     auto loop = tiles_.loop(first, end, 1, zeros, [&](const Index& step, mlir::ValueRange carried) {
       Origin origin = work.origin;
@@ -53,6 +55,7 @@ class MainLoop {
           sums = tiles_.collapse(sums, layouts_.accumulator);
         }
       }
+      if (work.rowFactor) all.back() = work.rowFactor->step(all.back(), origin, sideStage());
       return all;
     });
     direct(loop, work);
@@ -93,6 +96,13 @@ class MainLoop {
       lw::setNumber(fragments, lw::kStage, schedule_.stages > 1 ? 1 : 0);
     }
     return fragments;
+  }
+
+  /// Of loads that stay in registers. To wait for one is to wait for every copy before it, so it
+  /// must be as early as they are.
+  [[nodiscard]] int sideStage() const {
+    const bool copies = schedule_.lhsPath == Path::Async || schedule_.rhsPath == Path::Async;
+    return schedule_.stages == 1 ? 0 : std::max(schedule_.stages - 1, copies ? plan_.copyStage : 0);
   }
 
   /// A tile is in flight for `stages` - 1 steps, and then perhaps waits one step in LDS.

@@ -11,7 +11,8 @@ namespace lanewise::gemm {
 PerAxis<Polynomial> limitsOf(const Problem& problem, const Schedule& schedule);
 
 /// Builds the K loop of one workgroup, and gives its sums: a tile for each value that the rhs
-/// yields. The facts, the schedule, the plan and the layouts are those of one such part.
+/// yields, and then what a row factor carries. The facts, the schedule, the plan and the layouts
+/// are those of one such part.
 Tiles multiply(TileBuilder& tiles, lw::ContractionOp contraction, const Facts& facts,
                const Schedule& schedule, const Plan& plan, const KernelLayouts& layouts,
                const Work& work);

@@ -21,18 +21,11 @@ TileLayout layoutOfRows(const Facts& facts, const Schedule& schedule) {
   const int64_t turns = ceilDiv(depth, threads * vector);
 
   TileLayout layout;
-  PerAxis<int> used;
-  const auto deal = [&](Dim in, Axis axis, int64_t count) {
-    append(layout.linear[in], bitRange(dimOf(axis), used[axis], used[axis] + log2Of(count)));
-    used[axis] += log2Of(count);
-  };
-  deal(Dim::Register, Axis::K, vector);
-  deal(Dim::Lane, Axis::K, waveSize);
-  deal(Dim::Wave, Axis::K, schedule.waveCount());
-  deal(Dim::Register, Axis::K, powerOfTwoFactor(turns));
-  deal(Dim::Register, Axis::M, powerOfTwoFactor(schedule.tile.m));
-  layout.repeats.k = oddPart(turns);
-  layout.repeats.m = oddPart(schedule.tile.m);
+  layout.deal(Dim::Register, Axis::K, vector);
+  layout.deal(Dim::Lane, Axis::K, waveSize);
+  layout.deal(Dim::Wave, Axis::K, schedule.waveCount());
+  layout.deal(Dim::Register, Axis::K, turns);
+  layout.deal(Dim::Register, Axis::M, schedule.tile.m);
   return layout;
 }
 

@@ -8,6 +8,8 @@
 // From a workgroup's number to its work. `workgroupsOf`, in scheduling/work_map.h, is the inverse.
 namespace lanewise::gemm {
 
+class RowFactor;
+
 /// A tile of the result, and one of the slices of its sum.
 struct Work {
   Origin origin;
@@ -17,6 +19,7 @@ struct Work {
   StepRange steps;
   lw::StepCount stepCount;  ///< What is known of the steps of any workgroup.
   Tiles rowValues;          ///< The arguments of the lhs, if it has any (row_values.h).
+  const RowFactor* rowFactor = nullptr;  ///< If the K loop is to fold for one (row_factor.h).
 };
 
 /// Builds `body` for each piece of work that this workgroup has: one, unless it is persistent.

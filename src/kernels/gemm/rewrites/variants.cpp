@@ -114,7 +114,11 @@ std::vector<Specialisation> specialise(const PendingKernel& kernel, const Target
   add(usual, "", divides ? "" : "other sizes").use = use;
   if (aligned && divides)
     add(plain, "_unaligned_tuned", "unaligned rows").use = Specialisation::Use::IfTuned;
-  if (aligned) add(plain, "_unaligned", "unaligned rows").use = use;
+  if (aligned) {
+    Specialisation& unaligned = add(plain, "_unaligned", "unaligned rows");
+    unaligned.use = use;
+    unaligned.isFallback = true;
+  }
   if (problem.multiplies() && kernel.constraints[Field::AddressBits] != 64) {
     add(plain, "_far", "offsets past 2 GiB").kernel.constraints[Field::AddressBits] = 64;
   }

@@ -18,7 +18,8 @@ struct Specialisation {
   Expr condition = 1;
   std::string purpose;  ///< In words.
   Use use = Use::Once;
-  SizeBox box;  ///< A further condition.
+  SizeBox box;              ///< A further condition.
+  bool isFallback = false;  ///< For sizes that are seldom met, and so worth fewer kernels.
 };
 
 /// Just the kernel itself, if its sizes are static. The last one assumes nothing.

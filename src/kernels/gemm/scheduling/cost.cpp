@@ -476,10 +476,10 @@ Estimate estimateProduct(const Facts& facts, const Schedule& schedule, const Pla
 }
 
 /// The rows arrive, each workgroup goes through all their points, and each fold takes a trip
-/// through the lanes and LDS.
+/// through the lanes and LDS. In the K loop, a workgroup has only its own tiles, and need not wait.
 double foldingSeconds(const Facts& facts, const Schedule& schedule, const Estimate& product) {
   constexpr double kCyclesPerFold = 300, kSlowF64 = 16;
-  const auto& [folds, length, isInF64] = facts.problem.folding;
+  const auto& [folds, length, isInF64, isInLoop] = facts.problem.folding;
   const Architecture& architecture = facts.architecture;
   // Where no matrix instruction takes f64, the vector unit is many times slower at it.
   const bool isSlow =
@@ -487,10 +487,14 @@ double foldingSeconds(const Facts& facts, const Schedule& schedule, const Estima
         return row.lhs().type == ElementType::F64 && row.signature != Signature::Fma;
       });
   const int64_t waves = ceilDiv(product.workgroups, facts.chip.units) * schedule.waveCount();
-  const double perLane = double(facts.problem.expected.m) * facts.problem.expected.k /
-                         (schedule.waveCount() * architecture.waveSize);
+  const double rows =
+      isInLoop ? double(schedule.tile.m) / schedule.splitK : facts.problem.expected.m;
+  const double perLane =
+      rows * facts.problem.expected.k / (schedule.waveCount() * architecture.waveSize);
   const double arithmetic = perLane * length * (isSlow ? kSlowF64 : 1) * architecture.issueCycles *
                             ceilDiv(waves, architecture.simdsPerUnit);
+  // The K loop loads the terms apart from the lhs, which takes about as long as to add them up.
+  if (isInLoop) return (2 * arithmetic + kCyclesPerFold) / facts.chip.peakHertz;
   return facts.chip.memoryLatencySeconds +
          (arithmetic + folds * kCyclesPerFold) / facts.chip.peakHertz;
 }

@@ -49,6 +49,8 @@ struct Problem {
     int folds = 0;
     int length = 0;  ///< Vector instructions for each point.
     bool isInF64 = false;
+    /// Whether the K loop does it instead, step by step, for a factor that the sums then take.
+    bool isInLoop = false;
   } folding;
 
   [[nodiscard]] bool multiplies() const { return !operands.empty(); }
