@@ -43,6 +43,12 @@ struct Shuffle {
   std::vector<int> table;  ///< The same as constants; empty if it differs between waves.
 };
 
+/// An E8M0 scale, as one byte of a register.
+struct ScaleByte {
+  llvm::Value* word = nullptr;
+  int byte = 0;
+};
+
 /// All that differs between vendors, from instructions to the final image.
 class Platform {
  public:
@@ -95,10 +101,27 @@ class Platform {
   /// Byte i of the result is byte `bytes[i]` of the eight in `low` and `high`.
   virtual llvm::Value* permuteBytes(llvm::Value* low, llvm::Value* high,
                                     std::array<int, 4> bytes) = 0;
+  /// The same, where each byte of `places` is a number below 8.
+  virtual llvm::Value* lookUpBytes(llvm::Value* low, llvm::Value* high, llvm::Value* places) = 0;
+  /// A constant that stays in a vector register, which lets an instruction take a second one.
+  virtual llvm::Value* inRegister(uint32_t constant) { return builder_.getInt32(constant); }
+  /// Pair number `pair` of a word's fp8 or E2M1 codes, as a vector of `to`. That is f32, or with
+  /// scaled conversions a 16-bit type, times the power of two of the f32 `scale`. It is for
+  /// architectures that have such instructions.
+  virtual llvm::Value* widenPair(llvm::Value* /*word*/, ElementType /*codes*/, int /*pair*/,
+                                 ElementType /*to*/, llvm::Value* /*scale*/) {
+    return nullptr;
+  }
   virtual llvm::Value* shuffle(llvm::Value* word, const Shuffle& shuffle) = 0;
   /// The operands are words, and the accumulator a vector of its own type.
   virtual llvm::Value* multiply(const Instruction& instruction, llvm::Value* lhs, llvm::Value* rhs,
                                 llvm::Value* accumulator) = 0;
+  /// For an instruction that takes scales.
+  virtual llvm::Value* multiplyScaled(const Instruction& /*instruction*/, llvm::Value* /*lhs*/,
+                                      llvm::Value* /*rhs*/, llvm::Value* /*accumulator*/,
+                                      const std::array<ScaleByte, 2>& /*scales*/) {
+    return nullptr;
+  }
 
   /// Calls `llvm.NAME`, casting each argument to the type that it takes.
   llvm::CallInst* call(llvm::StringRef name, llvm::ArrayRef<llvm::Value*> arguments,

@@ -9,6 +9,7 @@ namespace lanewise {
 enum class Role {
   Arithmetic,  ///< It may go wherever its operands and users allow.
   Matrix,      ///< A matrix instruction, or a multiply-add that stands for one.
+  Scaling,     ///< Scales a matrix instruction's result and adds it, which frees its register.
   Load,        ///< From global memory.
   Read,        ///< From LDS.
   Write,       ///< To LDS.

@@ -131,6 +131,12 @@ PackedLayout JsonCursor::packedLayout() const {
   for (const JsonCursor& extent : self["padded"].items())
     layout.padded.push_back(extent.expr(names));
   layout.offset = self["offset"].expr(names);
+  if (layout.version < 2) return layout;
+  layout.fieldBits = static_cast<int>(self["field_bits"].integer(0, 8));
+  if (layout.fieldBits % 4 != 0) self["field_bits"].reject("must be 0, 4 or 8");
+  layout.isHalved = self["halved"].boolean();
+  if (layout.isHalved && (layout.type != ElementType::F8E4M3FN || layout.fieldBits != 0))
+    self["halved"].reject("is only for whole elements of f8E4M3FN");
   return layout;
 }
 
@@ -158,12 +164,15 @@ OrderedJson toJson(const PackedLayout& layout) {
   }
   OrderedJson padded = OrderedJson::array();
   for (const Expr& extent : layout.padded) padded.push_back(toJson(extent, names));
-  return {{"version", layout.version},
-          {"type", nameOf(layout.type)},
-          {"shape", shape},
-          {"description", layout.description},
-          {"padded", padded},
-          {"offset", toJson(layout.offset, names)}};
+  OrderedJson json = {{"version", layout.version},
+                      {"type", nameOf(layout.type)},
+                      {"shape", shape},
+                      {"description", layout.description},
+                      {"padded", padded},
+                      {"offset", toJson(layout.offset, names)}};
+  if (layout.version >= 2)
+    json.update({{"field_bits", layout.fieldBits}, {"halved", layout.isHalved}});
+  return json;
 }
 
 std::string compactText(const OrderedJson& value) {

@@ -42,7 +42,8 @@ SmallVector<Value> sourcesOf(Value value) {
 
 Value isInfinite(Builder& b, Value x) {
   const Value size = math::AbsFOp::create(b, convertFloat(b, x, b.getF32Type()));
-  return arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, size, constant(b, size.getType(), HUGE_VAL));
+  return arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, size,
+                               constant(b, size.getType(), HUGE_VAL));
 }
 
 bool isShortFloat(Type type) { return type.isF16() || type.isBF16(); }
@@ -121,7 +122,8 @@ void SoftmaxLicence::widen(Builder& b, ArrayRef<Value> factors,
               arith::AddFOp::create(b, weight.high, slack)};
   }
   const Value isFinite = isAbove(
-      arith::NegFOp::create(b, math::AbsFOp::create(b, convertFloat(b, value.low, b.getF64Type()))), -HUGE_VAL);
+      arith::NegFOp::create(b, math::AbsFOp::create(b, convertFloat(b, value.low, b.getF64Type()))),
+      -HUGE_VAL);
   const Value isRead = arith::XOrIOp::create(b, isZero, constant(b, b.getI1Type(), -1));
   weight = unknownUnless(b, arith::OrIOp::create(b, isFinite, isRead), weight);
 }

@@ -6,6 +6,7 @@
 #include "frontend/limits.h"
 #include "kernels/attention/kernel_set.h"
 #include "kernels/gemm/launch.h"
+#include "kernels/gemm/quantised/read_codes.h"
 #include "kernels/rows/kernel_set.h"
 #include "support/arithmetic.h"
 
@@ -173,7 +174,8 @@ double Estimates::secondsOf(const KernelCall& kernel) {
   if (!contraction) return secondsOfRows(kernel, options_, std::nullopt);
   // All kernels of a convolution must be estimated at the same dynamic sizes.
   const std::vector<int64_t> sizes(kMaxSizes, rows::kExpectedBatch);
-  gemm::Problem problem = gemm::problemOf(contraction);
+  gemm::Problem problem =
+      gemm::problemWithCodes(kernel, options_.target, options_.gemm, options_.strict);
   for (const Axis axis : kAxes)
     problem.expected[axis] =
         std::clamp<int64_t>(problem.extents[axis].at(sizes), 1, kMaxAxisExtent);
@@ -208,7 +210,8 @@ Seconds Estimates::acrossSizes(const KernelCall& kernel, const Bundle& interface
             secondsOfRows(kernel, options_, atEndOfRange(extents.m, range, true))};
   }
   if (!contraction || !kernel.isDynamic()) return Seconds(secondsOf(kernel), 2);
-  gemm::Problem problem = gemm::problemOf(contraction);
+  gemm::Problem problem =
+      gemm::problemWithCodes(kernel, options_.target, options_.gemm, options_.strict);
   const gemm::SizeBox range = gemm::rangeOf(problem, kernel, ranges);
   Seconds seconds(2);
   for (const bool isLarge : {false, true}) {

@@ -5,6 +5,7 @@
 #include "dialect/attention.h"
 #include "dialect/rows.h"
 #include "kernels/approximations.h"
+#include "kernels/gemm/quantised/read_codes.h"
 #include "kernels/gemm/rewrites/rewrites.h"
 #include "kernels/gemm/rewrites/unsigned_bytes.h"
 #include "schedule/tuning_store.h"
@@ -12,7 +13,8 @@
 namespace lanewise {
 namespace {
 
-Result<KernelPlan> rewrite(Program program, const CompileOptions& options) {
+Result<KernelPlan> rewrite(Program program, const ImportOptions& how,
+                           const CompileOptions& options) {
   lw::setTarget(*program.module, options.target);
   program.interface.variants = {{.scratch = program.scratch}};
   for (TensorSpec& tensor :
@@ -25,6 +27,9 @@ Result<KernelPlan> rewrite(Program program, const CompileOptions& options) {
   for (KernelCall& call : program.kernels) {
     const bool attends = lw::attentionOf(call.function) != nullptr;
     if (!options.strict && !attends) approximate(call, *options.target.architecture);
+    if (!how.asWritten.contains(Rewrite::ReadCodes) &&
+        gemm::readCodes(call, options.target, options.gemm, options.strict))
+      program.rewrites.insert(Rewrite::ReadCodes);
     if (attends || lw::rowsOf(call.function)) rows.emplace_back(call);
   }
   const std::vector<gemm::PendingKernel> products =
@@ -98,7 +103,9 @@ class Planner {
     std::set<Rewrite> revocable = program.rewrites;
     if (!options_.rows.text().empty()) revocable.erase(Rewrite::FoldSums);
     const bool hasProduct = llvm::any_of(program.kernels, multiplies);
-    Result<KernelPlan> plan = rewrite(std::move(program), options_);
+    Result<KernelPlan> plan = rewrite(std::move(program), wanted, options_);
+    if (plan && plan->program.rewrites.contains(Rewrite::ReadCodes))
+      revocable.insert(Rewrite::ReadCodes);
     if (!options_.attention.text().empty()) revocable.erase(Rewrite::FuseAttention);
     if (revocable.contains(Rewrite::FuseAttention) && (!plan || isSteeredAway(*plan)))
       return planWithout(wanted, {Rewrite::FuseAttention});
@@ -136,7 +143,7 @@ class Planner {
 
   Result<KernelPlan> planWithout(ImportOptions how, const std::set<Rewrite>& rewrites) {
     how.asWritten.insert(rewrites.begin(), rewrites.end());
-    return rewrite(LW_TRY(import(how)), options_);
+    return rewrite(LW_TRY(import(how)), how, options_);
   }
 
   /// If the function as it is written has more tuning results than `plan`, gives up the rewrites

@@ -41,7 +41,8 @@ def Lw_ExtentsAttr
 class Lw_Op<string mnemonic, list<Trait> traits = []> : Op<Lw_Dialect, mnemonic, traits>;
 
 def Lw_Buffer : MemRefRankOf<[AnyType], [1]>;
-def Lw_Scalar : AnyTypeOf<[AnySignlessInteger, AnyFloat]>;
+// A `ui4` is a code that shares its byte with another. Any other element has a byte or more.
+def Lw_Scalar : AnyTypeOf<[AnySignlessInteger, AnyFloat, UI<4>]>;
 def Lw_Wide : AnyTypeOf<[I32, I64, F32, F64]>;
 
 #endif

@@ -73,6 +73,40 @@ def LookupOp : Lw_Op<"lookup", [ElementOf<"result">]> {
   let hasVerifier = 1;
 }
 
+def CodeValueOp : Lw_Op<"code_value", [Pure, AttrSizedOperandSegments]> {
+  let summary = "The number that a quantised value's code stands for";
+  let description = [{
+    The code is a `ui4`, an i8 or an fp8, and `encoding` is `unsigned`, `signed`, `float` (four bits
+    are an E2M1) or `halved` (half of an f8E4M3FN, as an f8E4M3FNUZ). An integer may have a `zero`
+    taken from it, which leaves it within 256 of 0. The result is exact, unless an E2M1 has a `scale`:
+    an f32, or an i8 that is an E8M0. Their product is rounded once.
+
+    ```mlir
+    %q = lw.read %w[<n * 4096 + k of 58720256>] : memref<?xui4>
+    %x = lw.code_value "unsigned" %q less %zero : (ui4, i32) -> f16
+    ```
+  }];
+  let arguments = (ins StrAttr:$encoding, Lw_Scalar:$code, Optional<I32>:$zero,
+                       Optional<AnyTypeOf<[F32, I8]>>:$scale);
+  let results = (outs AnyFloat:$result);
+  let assemblyFormat = [{
+    $encoding $code (`less` $zero^)? (`times` $scale^)? attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def GroupScaleOp : Lw_Op<"group_scale", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Says that an operand is `unscaled` times a factor that sums of groups may take";
+  let description = [{
+    `factor` is the same for each aligned `group` of k. It may be given as an E8M0 `exponent` too.
+    If the region yields `unscaled` itself, the sums must take the factor. Otherwise it yields their
+    product as the source rounds it, and the schedule chooses.
+  }];
+  let arguments = (ins AnyFloat:$unscaled, F32:$factor, Optional<I8>:$exponent, I64Attr:$group);
+  let assemblyFormat = [{
+    $unscaled `by` $factor (`exponent` $exponent^)? `every` $group attr-dict `:` type($unscaled)
+  }];
+}
+
 def BadIndexOp : Lw_Op<"bad_index", [MemoryEffects<[MemWrite]>]> {
   let summary = "Tells the sanitizer of an index that is out of range, where `condition` holds";
   let arguments = (ins I1:$condition);

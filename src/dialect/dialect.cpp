@@ -28,12 +28,15 @@ mlir::Type mlirTypeOf(ElementType type, mlir::MLIRContext* context) {
     case BF16: return mlir::BFloat16Type::get(context);
     case F32: return mlir::Float32Type::get(context);
     case F64: return mlir::Float64Type::get(context);
+    case U4:
+    case E2M1: return mlir::IntegerType::get(context, 4, mlir::IntegerType::Unsigned);
     default: return mlir::IntegerType::get(context, bitsOf(type));
   }
 }
 
 std::optional<ElementType> elementTypeOf(mlir::Type type) {
   if (type.isUnsignedInteger(8)) return ElementType::U8;
+  if (type.isUnsignedInteger(4)) return ElementType::U4;
   for (const ElementInfo& info : elementTypes()) {
     if (mlirTypeOf(info.type, type.getContext()) == type) return info.type;
   }

@@ -53,7 +53,8 @@ struct Directive {
 
 constexpr auto kIsLoop = isOneOf<mlir::scf::ForOp>;
 constexpr auto kDirectives = std::to_array<Directive>({
-    {kKLimit, kIsLoop, "a loop", isSize, "a size"},
+    {kKLimit, isOneOf<mlir::scf::ForOp, ConvertLayoutOp>, "a loop or a conversion", isSize,
+     "a size"},
     {kSteps, kIsLoop, "a loop", isStepCount, "the fewest steps, and perhaps the most"},
     {kDrain, kIsLoop, "a loop", isUnit, "nothing"},
     {kMostUnrolled, kIsLoop, "a loop", isNumber, "a number"},
@@ -65,6 +66,8 @@ constexpr auto kDirectives = std::to_array<Directive>({
      isOneOf<LoadOp, GatherOp, ConvertLayoutOp, SliceOp, LdsWriteOp, LdsReadOp, LdsCopyOp,
              AwaitCopiesOp, BarrierOp>,
      "an op that moves a tile", isNumber, "a number"},
+    {kValues, isOneOf<ReadOp>, "a read",
+     [](Attribute value) { return isa<mlir::DenseElementsAttr>(value); }, "a constant's elements"},
     {kNonTemporal, isOneOf<LoadOp, GatherOp, LdsCopyOp>, "a load or a copy", isUnit, "nothing"},
     {kIgnoresNans, isOneOf<ReduceOp>, "a reduction", isUnit, "nothing"},
     {kLdsBase, isOneOf<ConvertLayoutOp, ArriveOp>, "a conversion or an arrival", isNumber,

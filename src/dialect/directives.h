@@ -26,6 +26,8 @@ constexpr llvm::StringLiteral kPath = "lw.path", kSlots = "lw.slots";
 constexpr llvm::StringLiteral kStage = "lw.stage", kSteps = "lw.steps", kDrain = "lw.drain";
 constexpr llvm::StringLiteral kMostUnrolled = "lw.most_unrolled";
 constexpr llvm::StringLiteral kNonTemporal = "lw.non_temporal", kIgnoresNans = "lw.ignores_nans";
+/// On an `lw.read` of a short constant: its elements.
+constexpr llvm::StringLiteral kValues = "lw.values";
 /// These two are written by passes, for the back end.
 constexpr llvm::StringLiteral kLdsBase = "lw.lds_base", kInFlight = "lw.in_flight";
 

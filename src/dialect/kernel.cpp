@@ -27,6 +27,13 @@ void setTarget(mlir::ModuleOp module, const Target& target) {
                                                  std::string(target.chip->name) + target.features));
 }
 
+void setElementType(mlir::BlockArgument buffer, mlir::Type element) {
+  buffer.setType(mlir::MemRefType::get({mlir::ShapedType::kDynamic}, element));
+  cast<mlir::func::FuncOp>(buffer.getOwner()->getParentOp())
+      .setType(
+          mlir::FunctionType::get(element.getContext(), buffer.getOwner()->getArgumentTypes(), {}));
+}
+
 unsigned bufferCount(mlir::func::FuncOp kernel) {
   return llvm::count_if(kernel.getArgumentTypes(), llvm::IsaPred<mlir::MemRefType>);
 }

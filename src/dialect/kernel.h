@@ -17,6 +17,8 @@ void setTarget(mlir::ModuleOp module, const Target& target);
 
 /// Adds a buffer after the kernel's others, and returns it.
 mlir::Value addBuffer(mlir::func::FuncOp kernel, mlir::Type element);
+/// Makes the kernel see one of its buffers as elements of another type.
+void setElementType(mlir::BlockArgument buffer, mlir::Type element);
 unsigned bufferCount(mlir::func::FuncOp kernel);
 
 /// Rewrites the indices and extents of the scalar programs under `root`: each term's axis, and each

@@ -87,6 +87,17 @@ def MapOp : Lw_Op<"map", [Pure, IsolatedFromAbove]> {
   let hasRegionVerifier = 1;
 }
 
+def DecodeOp : Lw_Op<"decode", [Pure, AttrSizedOperandSegments]> {
+  let summary = "`lw.code_value` for tiles of one layout, a whole register of codes at a time";
+  let arguments = (ins StrAttr:$encoding, Lw_Registers:$codes, Optional<Lw_Registers>:$zero,
+                       Optional<Lw_Registers>:$scale);
+  let results = (outs Lw_Registers:$result);
+  let assemblyFormat = [{
+    $encoding $codes (`less` $zero^)? (`times` $scale^)? attr-dict `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+}
+
 def MaskOp : Lw_Op<"mask", [Pure, AllTypesMatch<["source", "result"]>]> {
   let summary = "When `last` is true, replaces the elements whose k in the tile is `depth` or more";
   let description = "They become `fill`, or else zero.";
@@ -178,18 +189,26 @@ def AnyOp : Lw_Op<"any", [Pure]> {
   let hasVerifier = 1;
 }
 
-def MmaOp : Lw_Op<"mma", [Pure, AllTypesMatch<["accumulator", "result"]>]> {
+def MmaOp
+    : Lw_Op<"mma", [Pure, AttrSizedOperandSegments, AllTypesMatch<["accumulator", "result"]>]> {
   let summary = "accumulator[m, n] + the sum over k of lhs[m, k] * rhs[n, k]";
   let description = [{
     `row` counts rows of the target's instruction table. The lowest register bits of each tile are
     that instruction's. With `swapped`, `rhs` is the instruction's first operand.
+
+    Either operand may have scales. Those of i8 are E8M0, one for every 32 of k, and go to an
+    instruction that takes them. Those of f32 have one k for each wave, and lie in the lanes as the
+    accumulator's rows do: the sum starts from zero, and is scaled as it is added.
   }];
-  let arguments = (ins Lw_Registers:$lhs, Lw_Registers:$rhs, Lw_Registers:$accumulator, StrAttr:$mnemonic,
-                       I32Attr:$row, UnitAttr:$swapped);
+  let arguments = (ins Lw_Registers:$lhs, Lw_Registers:$rhs, Lw_Registers:$accumulator,
+                       Optional<Lw_Registers>:$lhs_scale, Optional<Lw_Registers>:$rhs_scale,
+                       StrAttr:$mnemonic, I32Attr:$row, UnitAttr:$swapped);
   let results = (outs Lw_Registers:$result);
   let assemblyFormat = [{
-    $mnemonic $lhs `,` $rhs `,` $accumulator attr-dict `:` qualified(type($lhs)) `,`
-    qualified(type($rhs)) `->` qualified(type($result))
+    $mnemonic $lhs `,` $rhs `,` $accumulator
+    (`lhs_scale` `(` $lhs_scale^ `:` qualified(type($lhs_scale)) `)`)?
+    (`rhs_scale` `(` $rhs_scale^ `:` qualified(type($rhs_scale)) `)`)?
+    attr-dict `:` qualified(type($lhs)) `,` qualified(type($rhs)) `->` qualified(type($result))
   }];
   let hasVerifier = 1;
 }

@@ -20,8 +20,11 @@ def Lw_Tile : TypeDef<Lw_Dialect, "Tile"> {
       TypeParameter<"::lanewise::TileLayout", "", "const ::lanewise::TileLayout &">:$layout);
   let hasCustomAssemblyFormat = 1;
   let extraClassDeclaration = [{
-    /// That an element takes in a register or in LDS. An i1 takes a byte.
-    int getElementBits() const { return std::max(getElementType().getIntOrFloatBitWidth(), 8U); }
+    /// That an element takes in a register or in LDS. An i1 takes a byte, and a ui4 half of one.
+    int getElementBits() const {
+      const ::mlir::Type element = getElementType();
+      return element.isUnsignedInteger(4) ? 4 : std::max(element.getIntOrFloatBitWidth(), 8U);
+    }
     /// Of one copy of a tile that is laid out in LDS.
     int getLdsBytes() const {
       return getLayout().linear.size(Dim::Offset) * getLayout().repeatCount() * getElementBits() / 8;

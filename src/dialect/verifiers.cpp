@@ -4,6 +4,7 @@
 #include "dialect/kernel.h"
 #include "dialect/tiles.h"
 #include "support/arithmetic.h"
+#include "target/decoding.h"
 #include "target/instruction.h"
 
 namespace lanewise::lw {
@@ -105,6 +106,32 @@ bool startsLike(const TileLayout& tile, const LinearLayout& fragment, bool swapp
   });
 }
 
+LogicalResult verifyScales(MmaOp op, const Instruction& instruction) {
+  const PerAxis<Value> scales = {.m = op.getLhsScale(), .n = op.getRhsScale()};
+  if (scales.m && scales.n && failed(verifyOneElementType(op, tileOf(scales.m), tileOf(scales.n))))
+    return mlir::failure();
+  const TileLayout& sums = op.getType().getLayout();
+  for (const Axis rows : kRowAxes) {
+    if (!scales[rows]) continue;
+    const TileLayout& layout = layoutOf(scales[rows]);
+    const mlir::Type type = tileOf(scales[rows]).getElementType();
+    const auto alongRows = [&](Point first, Point second) { return first[rows] == second[rows]; };
+    const bool fits =
+        type.isInteger(8)
+            ? instruction.takesScales() &&
+                  layout.extent(Axis::K) * kScaleBlock == layoutOf(op.getLhs()).extent(Axis::K) &&
+                  startsLike(layout, instruction.scaleFor(rows, op.getSwapped()).layout,
+                             op.getSwapped())
+            : type.isF32() && op.getType().getElementType().isF32() &&
+                  basesAlong(layout.linear[Dim::Register], Dim::K).empty() &&
+                  std::ranges::equal(layout.linear[Dim::Lane], sums.linear[Dim::Lane], alongRows);
+    if (!fits || layout.extent(rows) != sums.extent(rows))
+      return op.emitOpError(
+          "needs scales as its instruction takes them, or of f32 as its sums lie");
+  }
+  return success();
+}
+
 LogicalResult verifyFragments(MmaOp op, const Instruction& instruction) {
   const bool swapped = op.getSwapped();
   for (const auto& [name, tile, operand] :
@@ -116,7 +143,7 @@ LogicalResult verifyFragments(MmaOp op, const Instruction& instruction) {
     if (!startsLike(tile.getLayout(), operand->layout, swapped))
       return op.emitOpError() << "needs its " << name << " laid out as the instruction takes it";
   }
-  return success();
+  return verifyScales(op, instruction);
 }
 
 }  // namespace
@@ -175,6 +202,24 @@ LogicalResult MapOp::verifyRegions() {
     if (dialect != "arith" && dialect != "math")
       return op.emitOpError("is not scalar arithmetic, and so cannot be in an lw.map");
   }
+  return success();
+}
+
+LogicalResult DecodeOp::verify() {
+  if (llvm::any_of(getOperands(), [&](Value tile) { return layoutOf(tile) != layoutOf(*this); }))
+    return emitOpError("needs all its tiles in one layout");
+  const std::optional<Encoding> encoding = parseEncoding(getEncoding());
+  if (!encoding) return emitOpError("needs an encoding of unsigned, signed, float or halved");
+  const Decoding decoding{*elementTypeOf(getCodes().getType().getElementType()), *encoding};
+  const ElementType to = *elementTypeOf(getType().getElementType());
+  const Result<Target> target = targetOf(*this);
+  if (target && !costOf(decoding, to, *target->architecture))
+    return emitOpError() << "has no way from such codes to " << nameOf(to);
+  const bool isInteger = encoding == Encoding::Unsigned || encoding == Encoding::Signed;
+  if (getZero() && !(isInteger && getZero().getType().getElementType().isInteger(32)))
+    return emitOpError("takes a zero only from integers, and as an i32");
+  if (getScale() && (isInteger || decoding.codes != ElementType::U4 || bitsOf(to) != 16))
+    return emitOpError("scales only an E2M1 that becomes 16 bits");
   return success();
 }
 

@@ -29,6 +29,7 @@ enum class Rewrite {
   MergeProducts,        ///< Products of one lhs share a launch, or one takes in what combines its
                         ///< columns.
   FuseAttention,        ///< A product, a softmax and a second product share a launch.
+  ReadCodes,            ///< Quantised operands are decoded by the word, or scale their sums.
 };
 
 /// How a convolution is computed. The front end offers these, and leaves the choice to its caller.

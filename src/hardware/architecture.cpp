@@ -71,6 +71,7 @@ Architecture cdna4() {
   result.fp8Conversions = Fp8Encoding::Ocp;
   result.preloadedArguments = 7;
   result.hasPermlaneSwap = true;
+  result.hasScaledConversions = result.roundsToBf16 = true;
   result.ldsBytesPerWorkgroup = result.ldsBytesPerUnit = 163840;
   result.cacheBytesPerCycle = 128;
   result.ldsReads = {
@@ -114,6 +115,7 @@ Architecture nvidia(std::string_view name, Family family, std::string_view chip,
           .unalignedGlobalAccess = false,
           .narrowestAsyncCopy = 4,
           .matrixOccupiesVectorUnit = true,  // An assumption, which only steers the scheduler.
+          .roundsToBf16 = true,
           .isReassembled = true,
           .registersPerWave = 255,
           .generalRegisters = 255,

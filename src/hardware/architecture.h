@@ -59,6 +59,9 @@ struct Architecture {
   /// Whether LLVM has exponentials and logarithms that are good to 2 ulp in a few instructions.
   bool hasAccurateExpAndLog = false;
   Fp8Encoding fp8Conversions = Fp8Encoding::None;
+  /// Whether one instruction widens two fp8 or fp4 values to 16 bits, times a power of two.
+  bool hasScaledConversions = false;
+  bool roundsToBf16 = false;  ///< In one instruction.
   /// Whether a later assembler allocates the registers and orders the instructions, as ptxas does.
   bool isReassembled = false;
 

@@ -1,6 +1,7 @@
 #include "index/access_pattern.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "support/arithmetic.h"
 
@@ -47,8 +48,39 @@ std::vector<Polynomial> straddleMargins(const Access& access, Axis axis) {
   return margins;
 }
 
+std::optional<NibbleOrder> nibbleOrderOf(const IndexForm& offset) {
+  IndexForm within;
+  for (const auto& [quotient, coefficient] : offset.terms()) {
+    if (quotient.axis != Axis::K || quotient.divisor.knownFactor() % kNibblesPerWord == 0) continue;
+    if (!coefficient.constant() || !isPowerOfTwo(quotient.divisor.constant().value_or(3)))
+      return std::nullopt;
+    within = within + IndexForm::quotient(Axis::K, quotient.divisor) * coefficient;
+  }
+  NibbleOrder order;
+  for (int k = 0; k < kNibblesPerWord; ++k) order[k] = static_cast<int>(within.at({.k = k}, {}));
+  if (std::ranges::is_sorted(order) ||
+      !std::ranges::is_permutation(order, std::views::iota(0, kNibblesPerWord)))
+    return std::nullopt;
+  return order;
+}
+
+IndexForm withNibblesInOrder(const IndexForm& offset, const NibbleOrder& order) {
+  IndexForm straight = offset;
+  for (const int bit : {1, 2, 4})
+    straight = straight + IndexForm::digit(Axis::K, bit, 2) * (bit - order[bit]);
+  return straight;
+}
+
 Run runAlong(const Transfer& transfer, Axis axis, const Polynomial& extent, VectorRules rules) {
   const Access& access = transfer.access;
+  const bool isNibble = bitsOf(transfer.type) == 4;
+  if (const auto order =
+          isNibble && axis == Axis::K ? nibbleOrderOf(access.offset) : std::nullopt) {
+    Transfer straight = transfer;
+    straight.access.offset = withNibblesInOrder(access.offset, *order);
+    const Run run = runAlong(straight, axis, extent, rules);
+    return run.length >= kNibblesPerWord ? run : Run();
+  }
   int64_t bounded = powerOfTwoFactor(0);
   for (const Bound& bound : access.bounds) {
     bounded = std::min(bounded, constantStretch(bound.index, axis));
@@ -57,11 +89,11 @@ Run runAlong(const Transfer& transfer, Axis axis, const Polynomial& extent, Vect
   const IndexForm rest = access.offset - IndexForm::quotient(axis, run.repeat);
   const int64_t span = std::min(bounded, constantStretch(rest, axis));
   int64_t length = std::min<int64_t>(span / run.repeat, rules.maxBytes * 8 / bitsOf(transfer.type));
-  if (!rules.unaligned) {
-    length = std::min(length, twosIn(rest.constant()));
-    for (const auto& [quotient, coefficient] : rest.terms()) {
-      length = std::min(length, twosIn(coefficient));
-    }
+  if (!rules.unaligned || isNibble) {
+    int64_t alignment = twosIn(rest.constant());
+    for (const auto& [quotient, coefficient] : rest.terms())
+      alignment = std::min(alignment, twosIn(coefficient));
+    if (!rules.unaligned || alignment == 1) length = std::min(length, alignment);
   }
   run.length = static_cast<int>(std::max<int64_t>(length, 1));
   while (run.straddles(extent) && !(rules.unaligned && mayStraddle(access, axis, run.length))) {

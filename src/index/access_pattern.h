@@ -34,6 +34,19 @@ struct VectorRules {
   bool unaligned = true;
 };
 
+constexpr int kNibblesPerWord = 8;
+
+/// Which nibble of a word each of eight adjacent k's is. Weights that are unpacked two at a time
+/// have 0, 4, 1, 5, 2, 6, 3, 7, which puts each pair in the two halves of the word.
+using NibbleOrder = std::array<int, kNibblesPerWord>;
+
+/// Nothing unless 4-bit elements at `offset` lie so, in some order other than 0 to 7.
+std::optional<NibbleOrder> nibbleOrderOf(const IndexForm& offset);
+/// The offset that they would have in the order 0 to 7.
+IndexForm withNibblesInOrder(const IndexForm& offset, const NibbleOrder& order);
+
+/// A run of 4-bit elements starts with a byte. Along k, whole words of them may be in any order.
+///
 /// A vector may straddle the end of an axis, and so take in the start of the next row, if that can
 /// leave the buffer only in the last K step. That holds while each of `straddleMargins` is at least
 /// the vector's length. Static margins are checked here; the caller answers for dynamic ones.

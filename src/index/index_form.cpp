@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <numeric>
+
 namespace lanewise {
 namespace {
 
@@ -29,6 +31,30 @@ IndexForm IndexForm::along(Axis axis) const {
     if (term.first.axis == axis) part.terms_.insert(term);
   }
   return part;
+}
+
+int64_t IndexForm::grain(Axis axis) const {
+  int64_t common = 0;
+  for (const auto& [quotient, coefficient] : terms_) {
+    if (quotient.axis == axis) common = std::gcd(common, quotient.divisor.knownFactor());
+  }
+  return common;
+}
+
+IndexForm IndexForm::inUnitsOf(Axis axis, int64_t unit) const {
+  IndexForm form(constant_);
+  for (const auto& [each, coefficient] : terms_) {
+    form.terms_[{each.axis, each.divisor.dividedBy(each.axis == axis ? unit : 1).value()}] =
+        coefficient;
+  }
+  return form;
+}
+
+IndexForm IndexForm::fromUnitsOf(Axis axis, int64_t unit) const {
+  IndexForm form(constant_);
+  for (const auto& [each, coefficient] : terms_)
+    form.terms_[{each.axis, each.divisor * (each.axis == axis ? unit : 1)}] = coefficient;
+  return form;
 }
 
 int64_t IndexForm::at(const PerAxis<int64_t>& point, std::span<const int64_t> symbols) const {
@@ -73,6 +99,19 @@ IndexForm operator*(const IndexForm& form, const Polynomial& factor) {
 bool Access::uses(Axis axis) const {
   return offset.uses(axis) ||
          std::ranges::any_of(bounds, [&](const Bound& bound) { return bound.index.uses(axis); });
+}
+
+int64_t Access::grain(Axis axis) const {
+  int64_t common = offset.grain(axis);
+  for (const Bound& bound : bounds) common = std::gcd(common, bound.index.grain(axis));
+  return common;
+}
+
+Access Access::inUnitsOf(Axis axis, int64_t unit) const {
+  Access access = *this;
+  access.offset = offset.inUnitsOf(axis, unit);
+  for (Bound& bound : access.bounds) bound.index = bound.index.inUnitsOf(axis, unit);
+  return access;
 }
 
 std::string Access::text() const {

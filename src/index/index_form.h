@@ -37,6 +37,14 @@ class IndexForm {
   /// Just the terms in `axis`.
   [[nodiscard]] IndexForm along(Axis axis) const;
   [[nodiscard]] bool uses(Axis axis) const { return !along(axis).terms_.empty(); }
+  /// The largest number that divides all the divisors of `axis`, or 0 if it is not used. The form
+  /// is the same throughout each aligned group of so many points.
+  [[nodiscard]] int64_t grain(Axis axis) const;
+  /// The same index where a point of `axis` stands for `unit` points, which divides the grain:
+  /// `k floordiv 128` is `k floordiv 4` in units of 32.
+  [[nodiscard]] IndexForm inUnitsOf(Axis axis, int64_t unit) const;
+  /// The inverse of that.
+  [[nodiscard]] IndexForm fromUnitsOf(Axis axis, int64_t unit) const;
   [[nodiscard]] int64_t at(const PerAxis<int64_t>& point, std::span<const int64_t> symbols) const;
   /// An affine expression in MLIR's syntax, such as `m * 128 + k floordiv 32`.
   [[nodiscard]] std::string text() const;
@@ -70,6 +78,9 @@ struct Access {
 
   /// Whether the value read can change along `axis`: the offset or a bound depends on it.
   [[nodiscard]] bool uses(Axis axis) const;
+  /// As for an index form, over the offset and the bounds.
+  [[nodiscard]] int64_t grain(Axis axis) const;
+  [[nodiscard]] Access inUnitsOf(Axis axis, int64_t unit) const;
   /// Such as `m * 64 + k + -64 of 4096 where m + -1 below 64`.
   [[nodiscard]] std::string text() const;
   bool operator==(const Access&) const = default;

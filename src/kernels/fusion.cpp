@@ -5,6 +5,7 @@
 #include "dialect/directives.h"
 #include "dialect/kernel.h"
 #include "kernels/lookup_runs.h"
+#include "target/decoding.h"
 
 namespace lanewise {
 namespace {
@@ -14,7 +15,7 @@ using mlir::Value;
 using Builder = mlir::ImplicitLocOpBuilder;
 
 Value extend(Builder& builder, Value value, const FusionSite& site) {
-  if (!site.widened || site.widened == value.getType()) return value;
+  if (site.widened == value.getType()) return value;
   if (isa<mlir::FloatType>(site.widened))
     return arith::ExtFOp::create(builder, site.widened, value);
   if (site.isUnsigned) return arith::ExtUIOp::create(builder, site.widened, value);
@@ -40,7 +41,8 @@ FusedTiles::FusedTiles(TileBuilder& tiles, FusionSite site, Outside outside)
 bool FusedTiles::isInput(Value scalar) const {
   mlir::Operation* op = scalar.getDefiningOp();
   if (isa_and_present<arith::ConstantOp>(op)) return false;
-  return known_.contains(scalar) || isa<lw::ReadOp, lw::CoordinateOp, lw::LookupOp>(op) ||
+  return known_.contains(scalar) ||
+         isa<lw::ReadOp, lw::CoordinateOp, lw::LookupOp, lw::CodeValueOp>(op) ||
          (outside_.has && outside_.has(scalar));
 }
 
@@ -52,7 +54,11 @@ Value FusedTiles::input(Value scalar) {
   } else if (auto read = scalar.getDefiningOp<lw::ReadOp>()) {
     tile = load(read);
   } else if (auto coordinate = scalar.getDefiningOp<lw::CoordinateOp>()) {
-    tile = tiles_.iota(coordinate.getForm(), site_.origin, scalar.getType(), site_.layout);
+    const IndexForm form = coordinate.getForm().getValue().inUnitsOf(Axis::K, site_.kUnit);
+    tile = tiles_.iota(lw::IndexAttr::get(tiles_.getContext(), form), site_.origin,
+                       scalar.getType(), site_.layout);
+  } else if (auto value = scalar.getDefiningOp<lw::CodeValueOp>()) {
+    tile = decode(value, scalar.getType());
   } else {
     tile = gather(scalar.getDefiningOp<lw::LookupOp>());
   }
@@ -60,7 +66,9 @@ Value FusedTiles::input(Value scalar) {
 }
 
 Value FusedTiles::load(lw::ReadOp read) {
-  BufferTile from{read.getBuffer(), read.getAccess(), site_.origin, site_.limits};
+  const Access access = read.getAccess().getValue().inUnitsOf(Axis::K, site_.kUnit);
+  BufferTile from{read.getBuffer(), lw::AccessAttr::get(tiles_.getContext(), access), site_.origin,
+                  site_.limits};
   if (site_.stage && site_.hoistsLoads && !read.getAccess().getValue().uses(Axis::K)) {
     const mlir::OpBuilder::InsertionGuard guard(tiles_);
     tiles_.setInsertionPoint(tiles_.getInsertionBlock()->getParentOp());
@@ -105,7 +113,62 @@ Value FusedTiles::gather(lw::LookupOp lookup) {
       !access.elements.constant());
 }
 
-Tiles FusedTiles::of(mlir::ValueRange scalars) {
+Value FusedTiles::decode(lw::CodeValueOp op, mlir::Type type) {
+  const Value codes = of(op.getCode());
+  const Value zero = op.getZero() ? of(op.getZero()) : Value();
+  const Value scale = op.getScale() ? of(op.getScale()) : Value();
+  return lw::DecodeOp::create(tiles_, lw::TileType::get(tiles_.getContext(), type, site_.layout),
+                              op.getEncoding(), codes, zero, scale);
+}
+
+/// Null unless the value is a code's, and there is a way straight to the wider type.
+Value FusedTiles::widenedByWords(Value scalar) {
+  auto value = scalar.getDefiningOp<lw::CodeValueOp>();
+  if (site_.widened.isUnsignedInteger(4)) return of(value.getCode());
+  if (site_.widened == scalar.getType() || !(value || scalar.getDefiningOp<lw::ReadOp>()) ||
+      !isa<mlir::FloatType>(site_.widened))
+    return nullptr;
+  const auto exists = [&](Value code, Encoding encoding) {
+    return costOf({*elementTypeOf(code.getType()), encoding}, *elementTypeOf(site_.widened),
+                  *lw::targetOf(scalar.getDefiningOp())->architecture);
+  };
+  if (value && !value.getScale() && exists(value.getCode(), *parseEncoding(value.getEncoding())))
+    return decode(value, site_.widened);
+  if (!exists(scalar, Encoding::Float)) return nullptr;
+  const Value codes = of(scalar);
+  return lw::DecodeOp::create(tiles_,
+                              lw::TileType::get(tiles_.getContext(), site_.widened, site_.layout),
+                              nameOf(Encoding::Float), codes, Value(), Value());
+}
+
+/// What is combined with decoded values, such as a scale, gets a map of its own. That runs once for
+/// each group, and leaves only the arithmetic that every element needs.
+void FusedTiles::computeGroupValues(mlir::Block& block, Value wanted) {
+  llvm::SetVector<Value> decoded;
+  for (auto value : block.getOps<lw::CodeValueOp>()) decoded.insert(value);
+  for (size_t next = 0; next < decoded.size() && decoded[next] != wanted; ++next) {
+    for (mlir::Operation* user : decoded[next].getUsers()) decoded.insert_range(user->getResults());
+  }
+  for (const Value value : decoded) {
+    if (isInput(value)) continue;
+    for (const Value operand : value.getDefiningOp()->getOperands()) {
+      if (!decoded.contains(operand) && !operand.getDefiningOp<arith::ConstantOp>()) of(operand);
+    }
+  }
+}
+
+Tiles FusedTiles::of(mlir::ValueRange scalars) { return compute(scalars, false); }
+
+Tiles FusedTiles::widened(mlir::ValueRange scalars) {
+  if (!site_.widened) return of(scalars);
+  Tiles decoded;
+  for (const Value scalar : scalars) decoded.push_back(widenedByWords(scalar));
+  if (!llvm::is_contained(decoded, nullptr)) return decoded;
+  if (!isInput(scalars[0])) computeGroupValues(*scalars[0].getParentBlock(), scalars[0]);
+  return compute(scalars, true);
+}
+
+Tiles FusedTiles::compute(mlir::ValueRange scalars, bool widens) {
   llvm::SetVector<Value> needed(scalars.begin(), scalars.end());
   llvm::SmallVector<Value> inputs, computed;
   for (size_t next = 0; next < needed.size(); ++next) {
@@ -117,7 +180,7 @@ Tiles FusedTiles::of(mlir::ValueRange scalars) {
   llvm::sort(computed, comesBefore);
   const auto inputOf = [&](Value scalar) { return input(scalar); };
   const Tiles tiles = llvm::map_to_vector<6>(inputs, inputOf);
-  if (computed.empty() && (!site_.widened || site_.widened == scalars[0].getType()))
+  if (computed.empty() && (!widens || site_.widened == scalars[0].getType()))
     return llvm::map_to_vector<6>(scalars, inputOf);
 
   Tiles results = tiles_.map(tiles, site_.layout, [&](Builder& inner, mlir::ValueRange elements) {
@@ -126,10 +189,11 @@ Tiles FusedTiles::of(mlir::ValueRange scalars) {
     for (const Value scalar : computed) {
       if (!mapping.contains(scalar)) inner.clone(*scalar.getDefiningOp(), mapping);
     }
-    return llvm::map_to_vector<6>(
-        scalars, [&](Value scalar) { return extend(inner, mapping.lookup(scalar), site_); });
+    return llvm::map_to_vector<6>(scalars, [&](Value scalar) {
+      return widens ? extend(inner, mapping.lookup(scalar), site_) : mapping.lookup(scalar);
+    });
   });
-  if (site_.widened) return results;
+  if (widens) return results;
   for (const auto [scalar, tile] : llvm::zip(scalars, results)) known_.try_emplace(scalar, tile);
   return results;
 }
@@ -145,7 +209,7 @@ Tiles fuse(TileBuilder& tiles, mlir::Region& region, const FusionSite& site) {
   llvm::SmallVector<Value> outputs;
   for (lw::WriteOp write : region.getOps<lw::WriteOp>()) outputs.push_back(write.getValue());
   llvm::append_range(outputs, region.front().back().getOperands());
-  Tiles results = fused.of(outputs);
+  Tiles results = fused.widened(outputs);
   for (const lw::BadIndexOp op : region.getOps<lw::BadIndexOp>()) fused.alert(op);
   return results;
 }

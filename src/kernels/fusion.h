@@ -14,9 +14,12 @@ struct FusionSite {
   /// Whether those that do not depend on k go before the loop. A copy into LDS is made in each
   /// step.
   bool hoistsLoads = true;
-  /// If set, the yielded value is extended to it.
+  /// If set, the yielded value is extended to it. A `ui4` asks for the codes of an E2M1.
   mlir::Type widened;
   bool isUnsigned = false;
+  /// The points of k that each of the tile's stands for, as one of a tile of scales does for a
+  /// group. The origin and the limits count in those.
+  int64_t kUnit = 1;
 };
 
 /// The values of a scalar program, as tiles at one site. Reads become loads, coordinates become
@@ -34,6 +37,8 @@ class FusedTiles {
   void define(mlir::Value scalar, mlir::Value tile) { known_[scalar] = tile; }
   Tiles of(mlir::ValueRange scalars);
   mlir::Value of(mlir::Value scalar) { return of(mlir::ValueRange(scalar))[0]; }
+  /// The same, extended as the site asks.
+  Tiles widened(mlir::ValueRange scalars);
   /// Reports at the points within the limits.
   void alert(lw::BadIndexOp op);
 
@@ -42,6 +47,10 @@ class FusedTiles {
  private:
   [[nodiscard]] bool isInput(mlir::Value scalar) const;
   mlir::Value input(mlir::Value scalar);
+  Tiles compute(mlir::ValueRange scalars, bool widens);
+  void computeGroupValues(mlir::Block& block, mlir::Value wanted);
+  mlir::Value decode(lw::CodeValueOp op, mlir::Type type);
+  mlir::Value widenedByWords(mlir::Value scalar);
   mlir::Value load(lw::ReadOp read);
   mlir::Value gather(lw::LookupOp lookup);
   mlir::Value withinLimits(mlir::Value conditions);

@@ -50,15 +50,18 @@ Status pad(mlir::scf::ForOp loop, const Polynomial& limit) {
   for (mlir::OpOperand* use : uses) use->set(stepValue);
   if (limit == 0) return {};
 
-  std::map<int, Value> leftByExtent;
+  std::map<std::pair<Polynomial, int>, Value> lefts;
   for (mlir::Operation& op : loop.getOps()) {
     const auto fill = op.getAttrOfType<mlir::TypedAttr>(lw::kFill);
     for (mlir::OpOperand& operand : op.getOpOperands()) {
       const auto tile = dyn_cast<lw::TileType>(operand.get().getType());
       if (!fill || !tile) continue;
       const int extent = tile.getLayout().extent(Axis::K);
-      Value& left = leftByExtent[extent];
-      if (!left) left = (Index(builder, limit) - step * extent).value(builder);
+      // A tile of scales has one k for a whole group, and so a limit of its own.
+      const auto own = op.getAttrOfType<lw::IndexAttr>(lw::kKLimit);
+      const Polynomial end = own ? own.getValue().constant() : limit;
+      Value& left = lefts[{end, extent}];
+      if (!left) left = (Index(builder, end) - step * extent).value(builder);
       mlir::OpBuilder before(&op);
       operand.set(lw::MaskOp::create(before, op.getLoc(), tile, operand.get(), left, isLast,
                                      unlessZero(fill)));
@@ -75,7 +78,10 @@ Status padTiles(mlir::func::FuncOp kernel) {
   for (mlir::scf::ForOp loop : loops) {
     if (const mlir::Attribute limit = loop->removeAttr(lw::kKLimit))
       LW_TRY(pad(loop, cast<lw::IndexAttr>(limit).getValue().constant()));
-    for (mlir::Operation& op : loop.getOps()) op.removeAttr(lw::kFill);
+    for (mlir::Operation& op : loop.getOps()) {
+      op.removeAttr(lw::kFill);
+      if (!isa<mlir::scf::ForOp>(op)) op.removeAttr(lw::kKLimit);
+    }
   }
   lw::eraseDeadOps(kernel);
   return {};

@@ -49,6 +49,21 @@ LaneMap mapOf(const Instruction& row) {
       bitsOf(row.lhs().type), bitsOf(row.result().type), sparse);
 }
 
+/// The form of `row` that takes scales, with operands of so many bits. Six lie as four do.
+LaneMap scaledMapOf(const Instruction& row, int bits) {
+  std::string mnemonic = row.mnemonic;
+  mnemonic.insert(std::string_view("v_mfma").size(), "_scale");
+  if (bits < 8) mnemonic += fmt::format(".fp{}", bits);
+  LaneMap map = assemble(mnemonic, row.lhs().layout, row.rhs().layout, row.result().layout, bits,
+                         bitsOf(row.result().type), false);
+  map.generated = bits != 6;
+  map.operands.push_back(
+      {'S', row.scaleFor(Axis::M, false).layout, Dim::M, Dim::K, 8, 32, kScaleBlock});
+  map.operands.push_back(
+      {'T', row.scaleFor(Axis::N, false).layout, Dim::N, Dim::K, 8, 32, kScaleBlock});
+  return map;
+}
+
 /// An instruction that the compiler has no use for. A lane holds runs of `run` along k.
 struct Unused {
   Family family;
@@ -123,6 +138,11 @@ std::vector<LaneMap> laneMapsOf(const Architecture& architecture) {
   std::map<std::string, LaneMap> maps;
   for (const Instruction& row : instructionsOf(architecture)) {
     if (row.signature != Signature::Fma) maps.emplace(row.mnemonic, mapOf(row));
+    if (!row.takesScales() || row.lhs().type != row.rhs().type) continue;
+    for (const int bits : bitsOf(row.lhs().type) == 8 ? std::vector{8} : std::vector{4, 6}) {
+      const LaneMap map = scaledMapOf(row, bits);
+      maps.emplace(map.mnemonic, map);
+    }
   }
   for (const Unused& row : unusedInstructions()) {
     // CDNA4 keeps CDNA3's instructions, but for xf32.

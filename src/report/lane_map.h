@@ -19,7 +19,8 @@ struct Slot {
 };
 
 /// An operand of D = A x B + C as the vendors' manuals name it. C is laid out as D is, and I holds
-/// a sparse A's positions. An element of a sparse A or of I stands for a group of four columns.
+/// a sparse A's positions. An element of a sparse A or of I stands for a group of four columns. S
+/// and T are the scales of A and of B, each for a group of 32 along k.
 struct OperandMap {
   char name = 'A';
   LinearLayout layout;

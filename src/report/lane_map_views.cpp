@@ -37,7 +37,10 @@ std::string registerOf(const OperandMap& operand, const Slot& slot) {
 std::string titleOf(const OperandMap& operand) {
   return fmt::format("{}[{}, {}]: {} bits {}", operand.name, nameOf(operand.rows),
                      nameOf(operand.columns), operand.bits,
-                     operand.columnStep == 1 ? "each" : "for each four columns");
+                     operand.columnStep == 1 ? "each"
+                     : operand.columnStep == 4
+                         ? "for each four columns"
+                         : fmt::format("for each {} columns", operand.columnStep));
 }
 
 std::string tableOf(const OperandMap& operand) {

@@ -52,10 +52,8 @@ OffsetTerms splitOffset(const PackedLayout& layout, const Shape& shape) {
 
 /// Calls `visit(plain, packed)` with the two positions of each element.
 template <class Visit>
-Status forEachElement(const PackedLayout& layout, const Shape& shape, uint64_t stored,
-                      Visit visit) {
+Status forEachElement(const OffsetTerms& terms, const Shape& shape, uint64_t stored, Visit visit) {
   if (std::ranges::count(shape, 0) > 0) return {};
-  const OffsetTerms terms = splitOffset(layout, shape);
   const bool separable = terms.mixed.asConstant() == 0;
   Shape index(shape.size());
   // A term that cannot be evaluated takes any sum of three out of bounds.
@@ -77,6 +75,34 @@ Status forEachElement(const PackedLayout& layout, const Shape& shape, uint64_t s
     while (carry > 0 && ++index[carry - 1] == shape[carry - 1]) index[--carry] = 0;
     if (carry == 0) return {};
   }
+}
+
+/// Moves every element or field from its place in one of the two forms to its place in the other,
+/// which starts as zeros.
+Status rearrange(const PackedLayout& layout, Shape shape, std::span<const std::byte> source,
+                 std::span<std::byte> target, bool packs) {
+  const int bits = layout.fieldBits != 0 ? layout.fieldBits : bitsOf(layout.type);
+  const Shape logical = shape;
+  shape.back() *= bitsOf(layout.type) / bits;
+  const uint64_t stored = (packs ? target.size() : source.size()) * 8 / bits;
+  const auto forEach = [&](auto move) {
+    return forEachElement(
+        splitOffset(layout, logical), shape, stored,
+        [&](size_t plain, size_t packed) { packs ? move(plain, packed) : move(packed, plain); });
+  };
+  if (bits == 4)
+    return forEach(
+        [&](size_t from, size_t to) { copyNibble(source.data(), from, target.data(), to); });
+  if (layout.isHalved) {
+    return forEach([&](size_t from, size_t to) {
+      target[to] = std::byte{(packs ? halvedFp8 : doubledFp8)(static_cast<uint8_t>(source[from]))};
+    });
+  }
+  return withElementWord(bits == 8 ? ElementType::I8 : layout.type, [&](auto word) {
+    return forEach([&](size_t from, size_t to) {
+      std::memcpy(&target[to * sizeof word], &source[from * sizeof word], sizeof word);
+    });
+  });
 }
 
 Status checkShape(const TensorView& tensor, const PackedLayout& layout) {
@@ -116,11 +142,7 @@ Result<Tensor> pack(const TensorView& plain, const PackedLayout& layout) {
   packed.shape = plain.shape;
   packed.packed = layout;
   packed.packed->shape = plain.shape;
-  LW_TRY(withElementWord(layout.type, [&](auto word) {
-    return forEachElement(layout, plain.shape, packed.size(), [&](size_t from, size_t to) {
-      std::memcpy(&packed.data[to * sizeof word], &plain.data[from * sizeof word], sizeof word);
-    });
-  }));
+  LW_TRY(rearrange(layout, plain.shape, plain.data, packed.data, true));
   return packed;
 }
 
@@ -128,12 +150,7 @@ Result<Tensor> unpack(const TensorView& packed) {
   if (packed.packed == nullptr) return badInput("the tensor is not packed");
   LW_TRY(checkShape(packed, *packed.packed));
   Tensor plain = LW_TRY(Tensor::zeros(packed.type, packed.shape));
-  LW_TRY(withElementWord(packed.type, [&](auto word) {
-    const size_t stored = packed.data.size() / sizeof word;
-    return forEachElement(*packed.packed, packed.shape, stored, [&](size_t to, size_t from) {
-      std::memcpy(&plain.data[to * sizeof word], &packed.data[from * sizeof word], sizeof word);
-    });
-  }));
+  LW_TRY(rearrange(*packed.packed, packed.shape, packed.data, plain.data, false));
   return plain;
 }
 

@@ -32,6 +32,11 @@ constexpr std::array<ElementInfo, 15> kTypes = {{
     {F8E8M0FNU, "f8E8M0FNU", 8, 8, 0, 127, 0x1p127, false},
 }};
 
+constexpr std::array<ElementInfo, 2> kNibbleTypes = {{
+    {.type = U4, .name = "ui4", .bits = 4, .largest = 15},
+    {E2M1, "fp4", 4, 2, 1, 1, 6, false},
+}};
+
 /// What NumPy, PyTorch, PTX and papers call the types, folded. A word that means different types to
 /// different people is left out: "float" is f32 in C and f64 in NumPy, and "e4m3" is FN on some
 /// chips and FNUZ on others.
@@ -66,7 +71,10 @@ std::string_view withoutLibrary(std::string_view name) {
 
 std::span<const ElementInfo> elementTypes() { return kTypes; }
 
-const ElementInfo& infoOf(ElementType type) { return kTypes[static_cast<size_t>(type)]; }
+const ElementInfo& infoOf(ElementType type) {
+  const auto number = static_cast<size_t>(type);
+  return number < kTypes.size() ? kTypes[number] : kNibbleTypes[number - kTypes.size()];
+}
 
 Result<ElementType> parseElementType(std::string_view name) {
   std::vector<std::string_view> names;

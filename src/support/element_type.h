@@ -25,6 +25,10 @@ enum class ElementType {
   F32,
   F64,
   F8E8M0FNU,  ///< A scale: 2 to the power of its byte less 127, or NaN for the byte 255.
+  /// Two to a byte, and only within a kernel: a code of four bits, and such a code as the float
+  /// that a matrix instruction takes it for. No tensor has these types.
+  U4,
+  E2M1,
 };
 
 struct ElementInfo {
@@ -38,6 +42,7 @@ struct ElementInfo {
   bool hasInfinity = false;
 };
 
+/// Those that a tensor may have.
 std::span<const ElementInfo> elementTypes();
 const ElementInfo& infoOf(ElementType type);
 Result<ElementType> parseElementType(std::string_view name);

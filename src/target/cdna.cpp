@@ -93,18 +93,33 @@ std::vector<Instruction> cdna1And2(Family family) {
   return table;
 }
 
+/// Each operand has a format of its own, and two of four bits take half the time. A lane gives the
+/// scale of its row for the block of k that its group of lanes would hold of 4-bit elements.
+void addScaled(std::vector<Instruction>& table, std::initializer_list<ElementType> lhsTypes,
+               std::initializer_list<ElementType> rhsTypes) {
+  for (const auto& [side, depth] : {std::pair(16, 128), {32, 64}}) {
+    for (const ElementType lhs : lhsTypes) {
+      for (const ElementType rhs : rhsTypes) {
+        const int cycles = side * std::max(bitsOf(lhs), bitsOf(rhs)) / 4;
+        Instruction& row = table.emplace_back(mfma(side, depth, lhs, cycles, {"_f8f6f4", ""}));
+        row.intrinsic = fmt::format("amdgcn.mfma.scale.f32.{0}x{0}x{1}.f8f6f4", side, depth);
+        row.signature = Signature::MfmaFormats;
+        // How it adds is not published. The bound for 18 bits is 16 deviations of its measured
+        // error.
+        row.sumBits = 18;
+        row.operands[1] = {rhs, operandOf(Dim::N, side, depth, rhs)};
+        for (const Dim rows : {Dim::M, Dim::N})
+          row.operands.push_back({U8, {{.lanes = operandOf(rows, side, depth, E2M1)[Dim::Lane]}}});
+      }
+    }
+  }
+}
+
 void addDoubleRate(std::vector<Instruction>& table) {
   addBothSides(table, 32, F16, 16, {"_f16", ".f16"});
   addBothSides(table, 32, BF16, 16, {"_bf16", ".bf16"});
   addBothSides(table, 64, I8, 16, {"_i8", ".i8"});
-  for (const auto& [side, depth, cycles] : {std::tuple(16, 128, 32), {32, 64, 64}}) {
-    Instruction row = mfma(side, depth, F8E4M3FN, cycles, {"_f8f6f4", ""});
-    row.intrinsic = fmt::format("amdgcn.mfma.scale.f32.{0}x{0}x{1}.f8f6f4", side, depth);
-    row.signature = Signature::MfmaFormats;
-    // How it adds is not published. The bound for 18 bits is 16 deviations of its measured error.
-    row.sumBits = 18;
-    addFloat8(table, row, Family::Cdna4);
-  }
+  addScaled(table, {F8E4M3FN, F8E5M2}, {F8E4M3FN, F8E5M2});
   table.push_back(virtualDense(64, F16, {"f16", "f16"}));
   table.push_back(virtualDense(64, BF16, {"bf16", "bf16"}));
   table.push_back(virtualDense(128, I8, {"i8", "i8"}));
@@ -128,6 +143,10 @@ std::vector<Instruction> cdnaInstructions(Family family) {
   table.push_back(virtualDense(32, BF16, {"bf16", "bf16"}));
   table.push_back(virtualDense(64, I8, {"i8", "i8"}));
   addFloat8(table, virtualDense(64, F8E4M3FN, {"{0}_{1}", "{0}.{1}"}), family);
+  if (family == Family::Cdna4) {
+    addScaled(table, {E2M1}, {E2M1, F8E4M3FN, F8E5M2});
+    addScaled(table, {F8E4M3FN, F8E5M2}, {E2M1});
+  }
   return table;
 }
 

@@ -15,13 +15,16 @@ namespace lanewise {
 /// The arguments that an instruction's LLVM intrinsic takes.
 enum class Signature {
   Mfma,         ///< lhs, rhs, accumulator, three zero modifiers
-  MfmaFormats,  ///< The same, with the two 8-bit formats and no scaling
+  MfmaFormats,  ///< The same, with the two operands' formats, and their scales
   Sparse,       ///< lhs, rhs, accumulator, the positions of the lhs's kept values
   Wmma,         ///< lhs, rhs, accumulator
   WmmaSigns,    ///< The same, with each operand's signedness
   MmaSync,      ///< Every register on its own
   Fma,          ///< No matrix instruction: one multiply-add a lane
 };
+
+/// The elements along k that share a scale, in the instructions that take scales.
+constexpr int kScaleBlock = 32;
 
 /// One operand of a matrix instruction, as a wave holds it. A register of the layout is one
 /// element, whatever its width.
@@ -45,7 +48,8 @@ struct Instruction {
   Signature signature = Signature::Mfma;
   int cycles = 0;  ///< For which one SIMD's matrix unit is busy.
   /// The lhs, the rhs and the result, in that order. A k bit in the result's layout tells apart
-  /// partial sums, which add up to the result.
+  /// partial sums, which add up to the result. An instruction that scales has two more: the lhs's
+  /// and the rhs's E8M0 bytes, each for the `kScaleBlock` elements from its k on.
   std::vector<MatrixOperand> operands;
 
   bool flushesDenormals = false;
@@ -64,6 +68,11 @@ struct Instruction {
   /// instruction's lhs.
   [[nodiscard]] const MatrixOperand& operandFor(Axis rows, bool swapped) const {
     return (rows == Axis::M) != swapped ? lhs() : rhs();
+  }
+
+  [[nodiscard]] bool takesScales() const { return operands.size() > 3; }
+  [[nodiscard]] const MatrixOperand& scaleFor(Axis rows, bool swapped) const {
+    return operands[(rows == Axis::M) != swapped ? 3 : 4];
   }
 
   [[nodiscard]] int m() const { return lhs().layout.extent(Dim::M); }

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "check/for_bundle.h"
-#include "kernels/attention/schedule.h"
 #include "emulator/emulator.h"
+#include "kernels/attention/schedule.h"
 #include "runtime/host_run.h"
 #include "timing/profile.h"
 
@@ -100,7 +100,8 @@ Result<const Reference*> Rig::referenceFor(const Bundle& bundle,
 Result<HostRun> Rig::emulate(const Bundle& bundle, const Launch& last,
                              const gemm::KernelReport* report, Coverage& coverage) {
   // The reference for attention is computed in full, so all its workgroups run.
-  const bool attends = std::ranges::any_of(last.schedule, [](const auto& field) { return attention::Constraints::owns(field.first); });
+  const bool attends = std::ranges::any_of(
+      last.schedule, [](const auto& field) { return attention::Constraints::owns(field.first); });
   const gemm::Schedule schedule = attends ? gemm::Schedule() : LW_TRY(scheduleOf(last));
   const int64_t work = attends ? 0 : last.multiplyAdds.evaluate(sizes_).value_or(0);
   const auto map = LW_TRY(mapOf(schedule, coverage.workgroups, report, sizes_));

@@ -31,7 +31,8 @@ std::vector<Tunable> tunablesOf(const Compilation& compilation) {
   std::vector<Tunable> all;
   const auto add = [&](const auto& report) {
     Tunable& added = all.emplace_back(report.symbol, report.key, report.guard);
-    for (const auto& candidate : report.candidates) added.schedules.push_back(candidate.schedule.text());
+    for (const auto& candidate : report.candidates)
+      added.schedules.push_back(candidate.schedule.text());
     added.follows = [chosen = report.candidates.front().schedule](std::string_view text) {
       return agrees(chosen, text);
     };
@@ -68,7 +69,8 @@ std::vector<Trial> planTrials(const Tunable& report, const Compilation& ranked, 
   const std::vector<Tunable> further = tunablesOf(ranked);
   const auto same = std::ranges::find(further, report.key, &Tunable::key);
   for (const std::string& schedule : (same == further.end() ? report : *same).schedules) {
-    if (schedule != standard && trials.size() < count) trials.push_back({schedule, trials.size() + 1});
+    if (schedule != standard && trials.size() < count)
+      trials.push_back({schedule, trials.size() + 1});
   }
   if (const std::optional<std::string> remembered = rememberedSchedule(report.key)) {
     auto found = std::ranges::find(trials, *remembered, &Trial::schedule);
@@ -90,8 +92,8 @@ class Search {
       : untuned_(untuned), options_(options) {}
 
   /// Each kernel has an equal share of the time that is left when its turn comes.
-  Result<TunedKernel> tuneKernel(const Tunable& report, const Compilation& ranked, std::span<Rig> rigs,
-                                 size_t kernelsLeft) {
+  Result<TunedKernel> tuneKernel(const Tunable& report, const Compilation& ranked,
+                                 std::span<Rig> rigs, size_t kernelsLeft) {
     rigs_ = rigs;
     const double deadline =
         elapsed() + (options_.budgetSeconds - elapsed()) / static_cast<double>(kernelsLeft);
@@ -226,8 +228,8 @@ Result<std::vector<TunedKernel>> tune(const Compilation& untuned, Rig& rig,
   std::vector<TunedKernel> tuned;
   tuned.reserve(kernels.size());
   for (const RunningKernel& kernel : kernels)
-    tuned.push_back(LW_TRY(search.tuneKernel(kernel.report, ranked, {&rig, 1},
-                                             kernels.size() - tuned.size())));
+    tuned.push_back(
+        LW_TRY(search.tuneKernel(kernel.report, ranked, {&rig, 1}, kernels.size() - tuned.size())));
   return tuned;
 }
 
@@ -237,7 +239,9 @@ Result<std::vector<TunedKernel>> tune(const Compilation& untuned, const Rig& mod
   constexpr size_t kMostTimed = 3;
   std::map<const Launch*, std::pair<Tunable, std::vector<Sizes>>> served;
   for (const Sizes each : sizes) {
-    for (const RunningKernel& kernel : LW_TRY(contractionsAt(untuned, each))) served.try_emplace(kernel.launch, kernel.report, std::vector<Sizes>()).first->second.second.push_back(each);
+    for (const RunningKernel& kernel : LW_TRY(contractionsAt(untuned, each)))
+      served.try_emplace(kernel.launch, kernel.report, std::vector<Sizes>())
+          .first->second.second.push_back(each);
   }
   Search search(untuned, options);
   const Compilation ranked = LW_TRY(rankedFor(untuned, !served.empty(), options));
@@ -248,8 +252,7 @@ Result<std::vector<TunedKernel>> tune(const Compilation& untuned, const Rig& mod
     rigs.reserve(count);
     for (size_t i = 0; i < count; ++i)
       rigs.push_back(model.at(own[(2 * i + 1) * own.size() / (2 * count)]));
-    tuned.push_back(
-        LW_TRY(search.tuneKernel(report, ranked, rigs, served.size() - tuned.size())));
+    tuned.push_back(LW_TRY(search.tuneKernel(report, ranked, rigs, served.size() - tuned.size())));
   }
   return tuned;
 }

@@ -173,15 +173,19 @@ Fragments doubleRateFragments(const Instruction& row) {
       times >> depth;
   const bool sparse = row.signature == Signature::Sparse;
   const int perLane = depth * side / 64;
-  const int run = sparse || row.mnemonic.ends_with("f8f6f4") ? perLane / 2 : perLane;
+  const auto kOf = [&](const MatrixOperand& operand, int group, int e) {
+    const bool isTwoRuns = sparse || (row.takesScales() && bitsOf(operand.type) == 8);
+    const int run = isTwoRuns ? perLane / 2 : perLane;
+    return depth / 2 * (e / run) + run * group + e % run;
+  };
   Fragments fragments;
   for (int lane = 0; lane < 64; ++lane) {
     const int line = lane % side, group = lane / side;
     for (int e = 0; e < perLane; ++e) {
-      const int k = depth / 2 * (e / run) + run * group + e % run;
-      fragments.b[{lane, e}] = {k, line};
+      fragments.b[{lane, e}] = {kOf(row.rhs(), group, e), line};
       if (sparse && e >= perLane / 2) continue;
-      fragments.a[{lane, e}] = {line, sparse ? perLane * group + 4 * (e / 2) : k};
+      fragments.a[{lane, e}] = {line,
+                                sparse ? perLane * group + 4 * (e / 2) : kOf(row.lhs(), group, e)};
     }
     for (int r = 0; r < side * side / 64; ++r) {
       fragments.d[{lane, r}] = {8 * (r / 4) + 4 * group + r % 4, line};
@@ -197,11 +201,27 @@ TEST(Gfx950, ItsNewFormsFollowTheirFormulas) {
     for (const Instruction& row : instructionsOf(*findArchitecture("gfx950"))) {
       if (row.mnemonic != mnemonic) continue;
       ++rows;
-      EXPECT_EQ(row.cycles, cycles);
+      const bool isAllFp4 = bitsOf(row.lhs().type) == 4 && bitsOf(row.rhs().type) == 4;
+      EXPECT_EQ(row.cycles, isAllFp4 ? cycles / 2 : cycles);
       expectFragments(row, doubleRateFragments(row));
     }
-    EXPECT_EQ(rows, mnemonic.ends_with("f8f6f4") ? 4 : 1);
+    EXPECT_EQ(rows, mnemonic.ends_with("f8f6f4") ? 9 : 1);
   }
+}
+
+TEST(Gfx950, EachGroupOfLanesScalesItsOwnBlockOfK) {
+  int rows = 0;
+  for (const Instruction& row : instructionsOf(*findArchitecture("gfx950"))) {
+    if (!row.takesScales()) continue;
+    ++rows;
+    for (const Axis axis : kRowAxes) {
+      for (int lane = 0; lane < 64; ++lane) {
+        EXPECT_EQ(row.scaleFor(axis, false).layout({Dim::Lane, lane}),
+                  Point(dimOf(axis), lane % row.m()) ^ Point(Dim::K, lane / row.m() * 32));
+      }
+    }
+  }
+  EXPECT_EQ(rows, 18);
 }
 
 TEST(Gfx950, ATransposingReadDealsOutWhatSixteenLanesRead) {

@@ -237,6 +237,26 @@ class AmdPlatform : public Platform {
         {high, low, builder_.getInt32(bytes[0] | bytes[1] << 8 | bytes[2] << 16 | bytes[3] << 24)});
   }
 
+  Value* lookUpBytes(Value* low, Value* high, Value* places) override {
+    return call("amdgcn.perm", {high, low, places});
+  }
+
+  /// It adds the lanes of an empty mask, and LLVM does not see through that.
+  Value* inRegister(uint32_t constant) override {
+    return call("amdgcn.mbcnt.lo", {builder_.getInt32(0), builder_.getInt32(constant)});
+  }
+
+  Value* widenPair(Value* word, ElementType codes, int pair, ElementType to,
+                   Value* scale) override {
+    const bool isFp4 = codes == ElementType::E2M1;
+    const char* from = isFp4 ? "fp4" : infoOf(codes).exponentBits == 4 ? "fp8" : "bf8";
+    Value* which = builder_.getIntN(isFp4 ? 32 : 1, pair);
+    if (to == ElementType::F32)
+      return call(fmt::format("amdgcn.cvt.pk.f32.{}", from), {word, which});
+    return call(fmt::format("amdgcn.cvt.scalef32.pk.{}.{}", nameOf(to), from),
+                {word, scale, which});
+  }
+
   /// From the cheapest: DPP and permlane stay in the vector ALU, the others go through the LDS
   /// unit.
   Value* shuffle(Value* word, const Shuffle& shuffle) override {
@@ -260,8 +280,25 @@ class AmdPlatform : public Platform {
   }
 
   Value* multiply(const Instruction& instruction, Value* lhs, Value* rhs, Value* sum) override {
+    // With both scales a constant zero, LLVM selects the form that does not scale.
+    const ScaleByte none{builder_.getInt32(0)};
+    if (instruction.takesScales()) return multiplyScaled(instruction, lhs, rhs, sum, {none, none});
     product_ = &instruction;
     return roles_.mark(callMatrixIntrinsic(instruction, lhs, rhs, sum), Role::Matrix);
+  }
+
+  Value* multiplyScaled(const Instruction& instruction, Value* lhs, Value* rhs, Value* sum,
+                        const std::array<ScaleByte, 2>& scales) override {
+    product_ = &instruction;
+    const auto format = [&](ElementType type) {
+      return builder_.getInt32(type == ElementType::E2M1 ? 4 : type == ElementType::F8E5M2 ? 1 : 0);
+    };
+    return roles_.mark(call(instruction.intrinsic,
+                            {lhs, rhs, sum, format(instruction.lhs().type),
+                             format(instruction.rhs().type), builder_.getInt32(scales[0].byte),
+                             scales[0].word, builder_.getInt32(scales[1].byte), scales[1].word},
+                            {lhs->getType(), rhs->getType()}),
+                       Role::Matrix);
   }
 
  private:
@@ -288,19 +325,10 @@ class AmdPlatform : public Platform {
 
   Value* callMatrixIntrinsic(const Instruction& instruction, Value* lhs, Value* rhs, Value* sum) {
     Value* zero = builder_.getInt32(0);
-    const auto format = [&](ElementType type) {
-      return builder_.getInt32(type == ElementType::F8E5M2 ? 1 : 0);
-    };
     const auto isSigned = [&](ElementType type) {
       return builder_.getInt1(type == ElementType::I8);
     };
     switch (instruction.signature) {
-      case Signature::MfmaFormats:
-        // With both scales a constant zero, LLVM selects the form that does not scale.
-        return call(instruction.intrinsic,
-                    {lhs, rhs, sum, format(instruction.lhs().type), format(instruction.rhs().type),
-                     zero, zero, zero, zero},
-                    {lhs->getType(), rhs->getType()});
       case Signature::Sparse: {
         // Each nibble keeps positions 0 and 1 of four in an even lane, and 2 and 3 in an odd one.
         Value* odd = builder_.CreateTrunc(thread_, builder_.getInt1Ty());

@@ -1,52 +1,10 @@
-// The tile ops that stay within a lane, and the matrix instructions.
-#include "support/arithmetic.h"
+// The tile ops that stay within a lane.
 #include "backend/emit/emitter.h"
 
 namespace lanewise {
 namespace {
 
 using llvm::Value;
-
-/// One instruction's share of an operand.
-struct Fragment {
-  int first, row;
-};
-
-std::vector<Fragment> fragmentsOf(const TileLayout& layout, Axis rows, int size) {
-  std::vector<Fragment> fragments;
-  for (int first = 0; first < layout.registers(); first += size)
-    fragments.push_back({first, layout.elementAt(first)[rows]});
-  return fragments;
-}
-
-/// Each streamed fragment with each held one of the same k. Both lists go row by row, and take a
-/// row's k in the same order. If `staggered`, neighbouring pairs differ in k, and so in their
-/// operands' register banks: RDNA issues two multiply-adds at once only then.
-std::vector<std::pair<Fragment, Fragment>> pairsOf(std::span<const Fragment> streamed,
-                                                   std::span<const Fragment> held, bool staggered) {
-  const size_t depth = std::ranges::count(held, held[0].row, &Fragment::row);
-  std::vector<std::pair<Fragment, Fragment>> pairs;
-  for (size_t outer = 0; outer < streamed.size(); ++outer) {
-    for (size_t row = 0; row < held.size() / depth; ++row) {
-      const size_t k = (outer + (staggered ? row : 0)) % depth;
-      pairs.emplace_back(streamed[outer - outer % depth + k], held[row * depth + k]);
-    }
-  }
-  return pairs;
-}
-
-Value* multiplyAdd(Emitter& emitter, Value* lhs, Value* rhs, Value* sum) {
-  IrBuilder& builder = emitter.builder;
-  llvm::Type* type = sum->getType();
-  lhs = builder.CreateBitCast(lhs, type);
-  rhs = builder.CreateBitCast(rhs, type);
-  Value* result = type->isIntegerTy()
-                      ? builder.CreateAdd(builder.CreateMul(lhs, rhs), sum)
-                      : builder.CreateIntrinsic(llvm::Intrinsic::fma, type, {lhs, rhs, sum});
-  if (auto* op = dyn_cast<llvm::Instruction>(result); op && op != sum)
-    emitter.platform.roles().mark(op, Role::Matrix);
-  return result;
-}
 
 llvm::APInt bitPatternOf(mlir::TypedAttr element) {
   if (const auto real = dyn_cast<mlir::FloatAttr>(element)) return real.getValue().bitcastToAPInt();
@@ -137,46 +95,6 @@ void emit(Emitter& emitter, lw::CollapseOp op) {
         term->getType()->isIntegerTy() ? llvm::Instruction::Add : llvm::Instruction::FAdd;
     sum = sum ? emitter.builder.CreateBinOp(add, sum, term) : term;
   }
-}
-
-void emit(Emitter& emitter, lw::MmaOp op) {
-  const Instruction& instruction = instructionsOf(emitter.architecture)[op.getRow()];
-  const PerAxis<mlir::Value> operands = {.m = op.getLhs(), .n = op.getRhs()};
-  const Axis first = op.getSwapped() ? Axis::N : Axis::M;
-  PerAxis<std::vector<Fragment>> fragments;
-  PerAxis<int> sizes;
-  for (const Axis rows : kRowAxes) {
-    sizes[rows] = instruction.operandFor(rows, op.getSwapped()).layout.size(Dim::Register);
-    fragments[rows] = fragmentsOf(lw::layoutOf(operands[rows]), rows, sizes[rows]);
-  }
-  const int size = instruction.result().layout.size(Dim::Register);
-  const int sumBits = op.getType().getElementBits();
-  llvm::Type* sumType = emitter.elementType(op.getType().getElementType());
-  if (size > 1) sumType = llvm::FixedVectorType::get(sumType, size);
-  Registers sums = emitter.tile(op.getAccumulator());
-
-  // The operand with fewer registers stays put while the other's fragments stream past it.
-  const Axis held =
-      emitter.tile(operands.m).size() < emitter.tile(operands.n).size() ? Axis::M : Axis::N;
-  const Axis streamed = otherRows(held);
-  for (const auto& [outer, inner] :
-       pairsOf(fragments[streamed], fragments[held], instruction.signature == Signature::Fma)) {
-    PerAxis<int> element;
-    PerAxis<Value*> words;
-    for (const auto& [rows, fragment] : {std::pair(streamed, outer), {held, inner}}) {
-      element[rows] = fragment.row;
-      words[rows] = emitter.packer.pack(
-          std::span(emitter.tile(operands[rows])).subspan(fragment.first, sizes[rows]),
-          bitsOf(instruction.operandFor(rows, op.getSwapped()).type));
-    }
-    const int reg = op.getType().getLayout().registerOf(element);
-    Value* sum = emitter.packer.pack(std::span(sums).subspan(reg, size), sumBits, sumType);
-    sum = instruction.signature == Signature::Fma
-              ? multiplyAdd(emitter, words.m, words.n, sum)
-              : emitter.platform.multiply(instruction, words[first], words[otherRows(first)], sum);
-    llvm::copy(unpack(sum, sumBits), sums.begin() + reg);
-  }
-  emitter.tile(op) = sums;
 }
 
 }  // namespace lanewise

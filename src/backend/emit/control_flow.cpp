@@ -65,7 +65,7 @@ class Join {
 /// Zeros have no structure of their own, so give them that of the sums that replace them.
 Registers shapedLike(Emitter& emitter, mlir::Value start, mlir::Value next) {
   auto product = next.getDefiningOp<lw::MmaOp>();
-  if (!product) return emitter.tile(start);
+  if (!product || scalesSums(product)) return emitter.tile(start);
   const lw::TileType type = lw::tileOf(start);
   const int size =
       instructionsOf(emitter.architecture)[product.getRow()].result().layout.size(Dim::Register);
@@ -234,8 +234,8 @@ Status emitOp(Emitter& emitter, mlir::Operation* op) {
   llvm::TypeSwitch<mlir::Operation*>(op)
       .Case<lw::LoadOp, lw::StoreOp, lw::IotaOp, lw::ArriveOp, lw::LdsWriteOp, lw::LdsReadOp,
             lw::ZerosOp, lw::MapOp, lw::MaskOp, lw::SliceOp, lw::ExpandOp, lw::CollapseOp,
-            lw::MmaOp, lw::GatherOp, lw::AlertOp, lw::ReduceOp, lw::BroadcastOp, lw::RelabelOp,
-            lw::UniformOp, lw::AnyOp>([&](auto known) { emit(emitter, known); })
+            lw::MmaOp, lw::DecodeOp, lw::GatherOp, lw::AlertOp, lw::ReduceOp, lw::BroadcastOp,
+            lw::RelabelOp, lw::UniformOp, lw::AnyOp>([&](auto known) { emit(emitter, known); })
       .Case<lw::LdsBufferOp, lw::LdsCopyOp, lw::ConvertLayoutOp, scf::ForOp, scf::IfOp>(
           [&](auto known) { status = emit(emitter, known); })
       .Case([&](lw::BarrierOp) { emitter.platform.barrier(); })

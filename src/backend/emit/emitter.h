@@ -65,11 +65,15 @@ llvm::Value* destinationOf(Emitter& emitter, lw::LdsCopyOp op, int reg);
 
 void emit(Emitter& emitter, lw::ZerosOp op);
 void emit(Emitter& emitter, lw::MapOp op);
+void emit(Emitter& emitter, lw::DecodeOp op);
 void emit(Emitter& emitter, lw::MaskOp op);
 void emit(Emitter& emitter, lw::SliceOp op);
 void emit(Emitter& emitter, lw::ExpandOp op);
 void emit(Emitter& emitter, lw::CollapseOp op);
+
 void emit(Emitter& emitter, lw::MmaOp op);
+/// Whether it adds each sum to its accumulator apart, times the scales.
+bool scalesSums(lw::MmaOp op);
 
 void emit(Emitter& emitter, lw::ReduceOp op);
 void emit(Emitter& emitter, lw::BroadcastOp op);

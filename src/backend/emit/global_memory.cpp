@@ -145,7 +145,7 @@ void emit(Emitter& emitter, lw::LoadOp op) {
   TileWindow window(emitter, op, type);
   const bool mayOverrun = clampLoad(emitter, window, op) && window.straddles();
   Value* live = emitter.scalar(op.getLive());
-  const int bytes = window.run().length * type.getElementBits() / 8;
+  const int bytes = window.bytes();
   // With plain pointers, it is cheaper to read the first step again than to redirect each lane.
   if (!emitter.platform.skipsDeadLoads() && !window.straddles() &&
       (window.limit(Axis::K) == 0 ||
@@ -161,19 +161,21 @@ void emit(Emitter& emitter, lw::LoadOp op) {
     const PerAxis<int> element = window.accessFor(reg).first;
     Value*& value = loaded[keyOf(element)];
     if (value) continue;
-    GlobalAddress address = window.address(element);
+    Value* nibble = nullptr;
+    GlobalAddress address = window.address(element, &nibble);
     address.live = live;
     address.stepsInFlight = lw::numberOn(op, lw::kInFlight);
     address.isNonTemporal = op->hasAttr(lw::kNonTemporal);
     if (mayOverrun) pulledBack.emplace_back(&value, window.pullBack(address));
     value = emitter.platform.load(address, wordsType(builder.getContext(), bytes));
+    if (nibble) value = builder.CreateLShr(value, builder.CreateShl(nibble, 2));
   }
   // Left to itself, LLVM saves registers by waiting for one load before it issues the next.
   if (!isa<mlir::scf::ForOp>(op->getParentOp())) emitter.platform.pinOrder();
   for (const auto& [value, distance] : pulledBack) {
     llvm::Type* whole = builder.getIntNTy(8 * bytes);
-    Value* bits =
-        builder.CreateShl(builder.CreateAnd(distance, bytes - type.getElementBits() / 8), 3);
+    Value* bits = builder.CreateShl(
+        builder.CreateAnd(distance, bytes - std::max(type.getElementBits() / 8, 1)), 3);
     Value* shifted = builder.CreateLShr(builder.CreateBitCast(*value, whole),
                                         builder.CreateZExtOrTrunc(bits, whole));
     *value = builder.CreateBitCast(shifted, (*value)->getType());
@@ -201,8 +203,7 @@ Status emit(Emitter& emitter, lw::LdsCopyOp op) {
     address.isNonTemporal = op->hasAttr(lw::kNonTemporal);
     if (last)
       address.valid = emitter.builder.CreateAnd(address.valid, window.isWithin(Axis::K, element));
-    emitter.platform.copyToLds(address, destinationOf(emitter, op, reg),
-                               window.run().length * type.getElementBits() / 8);
+    emitter.platform.copyToLds(address, destinationOf(emitter, op, reg), window.bytes());
   }
   return {};
 }

@@ -17,11 +17,16 @@ struct Place {
   int flipped = 0;  ///< Is XORed into every offset.
 };
 
+Value* inBytes(IrBuilder& builder, Value* elements, int elementBits) {
+  return elementBits == 4 ? builder.CreateLShr(elements, 1)
+                          : builder.CreateNUWMul(elements, builder.getInt32(elementBits / 8));
+}
+
 Value* addressOf(Emitter& emitter, const Place& place, int reg) {
   int shift = 0;
   const int offset = place.offsets({Dim::Register, reg})[Dim::Offset] ^ place.flipped;
   Value* lane = emitter.atThread(place.offsets, Dim::Offset, offset, shift);
-  lane = emitter.builder.CreateNUWMul(lane, emitter.builder.getInt32(place.elementBits / 8));
+  lane = inBytes(emitter.builder, lane, place.elementBits);
   return emitter.ldsAddress(emitter.builder.CreateNUWAdd(lane, place.bytes),
                             place.constant + shift * place.elementBits / 8);
 }
@@ -182,8 +187,7 @@ Value* destinationOf(Emitter& emitter, lw::LdsCopyOp op, int reg) {
     IrBuilder& builder = emitter.builder;
     offsets[Dim::Lane].clear();
     Value* wave = emitter.platform.uniform(emitter.atThread(offsets, Dim::Offset));
-    place.bytes = builder.CreateNUWAdd(
-        builder.CreateNUWMul(wave, builder.getInt32(place.elementBits / 8)), place.bytes);
+    place.bytes = builder.CreateNUWAdd(inBytes(builder, wave, place.elementBits), place.bytes);
     offsets[Dim::Wave].clear();
   }
   return addressOf(emitter, place, reg);

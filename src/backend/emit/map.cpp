@@ -156,20 +156,80 @@ int widthFor(const llvm::Function& program, int count) {
   return width;
 }
 
+/// Decoded values come two to a register, and there are instructions for such pairs. That takes a
+/// program of only arithmetic and conversions, on values of 16 or 32 bits.
+bool worksOnPairs(lw::MapOp op, const llvm::Function& program) {
+  const auto fits = [](const Value& value) {
+    return llvm::is_contained({16U, 32U}, value.getType()->getScalarSizeInBits());
+  };
+  const auto hasPairs = [&](const llvm::Instruction& each) {
+    return isa<llvm::BinaryOperator, llvm::CastInst>(each) && fits(each);
+  };
+  const auto isDecoded = [](mlir::Value input) { return input.getDefiningOp<lw::DecodeOp>(); };
+  return llvm::any_of(op.getInputs(), isDecoded) && op.getNumResults() == 1 &&
+         lw::layoutOf(op.getResult(0)).registers() % 2 == 0 && llvm::all_of(program.args(), fits) &&
+         llvm::all_of(llvm::drop_end(program.getEntryBlock()), hasPairs);
+}
+
+/// The results for registers `reg` and `reg` + 1.
+Registers applyToPair(Emitter& emitter, lw::MapOp op, int reg) {
+  IrBuilder& builder = emitter.builder;
+  llvm::Function& program = *emitter.programs[op];
+  const auto pairOf = [](const Value& one) { return llvm::FixedVectorType::get(one.getType(), 2); };
+  llvm::DenseMap<Value*, Value*> pairs;
+  for (const auto [parameter, input] : llvm::zip(program.args(), op.getInputs())) {
+    pairs[&parameter] =
+        emitter.tile(input)[reg] == emitter.tile(input)[reg + 1]
+            ? builder.CreateVectorSplat(2, scalarAt(emitter, input, reg))
+            : emitter.packer.pack(std::span(emitter.tile(input)).subspan(reg, 2),
+                                  lw::tileOf(input).getElementBits(), pairOf(parameter));
+  }
+  const auto operand = [&](const llvm::Instruction& of, int number) {
+    Value* one = of.getOperand(number);
+    return isa<llvm::Constant>(one) ? builder.CreateVectorSplat(2, one) : pairs[one];
+  };
+  for (llvm::Instruction& each : llvm::drop_end(program.getEntryBlock())) {
+    const auto* binary = dyn_cast<llvm::BinaryOperator>(&each);
+    Value* first = operand(each, 0);
+    Value* pair =
+        binary ? builder.CreateBinOp(binary->getOpcode(), first, operand(each, 1))
+               : builder.CreateCast(cast<llvm::CastInst>(each).getOpcode(), first, pairOf(each));
+    pairs[&each] = pair;
+  }
+  return unpack(operand(program.getEntryBlock().back(), 0),
+                lw::tileOf(op.getResult(0)).getElementBits());
+}
+
 }  // namespace
 
 void emit(Emitter& emitter, lw::MapOp op) {
   const int count = lw::layoutOf(op.getResult(0)).registers();
-  const int width = widthFor(*emitter.programs[op], count);
-  std::vector<Values> elements;
+  if (worksOnPairs(op, *emitter.programs[op])) {
+    for (int reg = 0; reg < count; reg += 2)
+      llvm::append_range(emitter.tile(op.getResult(0)), applyToPair(emitter, op, reg));
+    return;
+  }
+  // Registers that share all their inputs, as those of one group's scale do, share their results.
+  std::map<Registers, int> numbers;
+  std::vector<int> firsts, places;
   for (int reg = 0; reg < count; ++reg) {
+    Registers inputs;
+    for (const mlir::Value input : op.getInputs()) inputs.push_back(emitter.tile(input)[reg]);
+    const auto [entry, isNew] = numbers.emplace(inputs, firsts.size());
+    if (isNew) firsts.push_back(reg);
+    places.push_back(entry->second);
+  }
+  const int distinct = static_cast<int>(firsts.size());
+  const int width = widthFor(*emitter.programs[op], distinct);
+  std::vector<Values> elements;
+  for (const int reg : firsts) {
     Values& element = elements.emplace_back();
     for (const mlir::Value input : op.getInputs()) element.push_back(scalarAt(emitter, input, reg));
-    if (width == count) element = apply(emitter, op, element);
+    if (width == distinct) element = apply(emitter, op, element);
   }
-  if (width < count) elements = MapLoop(emitter, op).run(std::move(elements), width);
-  for (const Values& element : elements) {
-    for (const auto [tile, result] : llvm::zip(op.getResults(), element))
+  if (width < distinct) elements = MapLoop(emitter, op).run(std::move(elements), width);
+  for (const int place : places) {
+    for (const auto [tile, result] : llvm::zip(op.getResults(), elements[place]))
       emitter.tile(tile).push_back({result});
   }
 }

@@ -72,6 +72,17 @@ Value* Packer::permute(std::span<const Element> elements, int elementBits) {
   return platform_.permuteBytes(pairs[0], pairs[1], places);
 }
 
+/// One by one, as no instruction permutes them. It is only for loads that are not of whole words.
+Value* Packer::joinNibbles(std::span<const Element> elements) {
+  Value* word = builder_.getInt32(0);
+  for (const auto [place, element] : llvm::enumerate(elements)) {
+    Value* nibble = builder_.CreateAnd(
+        builder_.CreateLShr(wordAt(element.source, element.index / 2), element.index % 8 * 4), 15);
+    word = builder_.CreateOr(word, builder_.CreateShl(nibble, 4 * place));
+  }
+  return word;
+}
+
 /// Four bytes or fewer, as an integer.
 Value* Packer::part(std::span<const Element> elements, int elementBits) {
   llvm::Type* type = builder_.getIntNTy(elementBits * elements.size());
@@ -80,6 +91,7 @@ Value* Packer::part(std::span<const Element> elements, int elementBits) {
     return builder_.CreateTrunc(builder_.CreateLShr(wordAt(elements[0].source, byte), byte % 4 * 8),
                                 type);
   }
+  if (elementBits == 4) return builder_.CreateTrunc(joinNibbles(elements), type);
   const auto standsAlone = [&](const Element& element) {
     return 8 * sizeOf(element.source) == elementBits;
   };

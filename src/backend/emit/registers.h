@@ -12,6 +12,7 @@ namespace lanewise {
 struct Element {
   llvm::Value* source = nullptr;
   int index = 0;  ///< Counted in elements.
+  auto operator<=>(const Element&) const = default;
 };
 
 /// A lane's part of a tile, by register.
@@ -29,9 +30,11 @@ class Packer {
 
   /// The elements side by side, as `type`, or else as words.
   llvm::Value* pack(std::span<const Element> elements, int elementBits, llvm::Type* type = nullptr);
+  /// The i32 that holds that byte of `source`.
+  llvm::Value* wordAt(llvm::Value* source, int byte);
 
  private:
-  llvm::Value* wordAt(llvm::Value* source, int byte);
+  llvm::Value* joinNibbles(std::span<const Element> elements);
   llvm::Value* part(std::span<const Element> elements, int elementBits);
   llvm::Value* permute(std::span<const Element> elements, int elementBits);
 

@@ -125,13 +125,14 @@ TileWindow::TileWindow(Emitter& emitter, Value* buffer, const Access& access,
       buffer_(buffer),
       access_(access),
       layout_(type.getLayout()),
-      elementBytes_(type.getElementBits() / 8),
+      elementBits_(type.getElementBits()),
       offsetType_(builder_.getIntNTy(emitter.config.addressBits)) {
   if (limits) limits_ = limits.getValue();
   const Transfer transfer{access, elementTypeOf(type.getElementType()).value()};
   const VectorRules rules{
       std::min(emitter.config.vectorBytes, emitter.architecture.maxLoadBits / 8),
       emitter.architecture.unalignedGlobalAccess};
+  if (elementBits_ == 4) nibbleOrder_ = nibbleOrderOf(access.offset);
   for (const Axis axis : {Axis::K, Axis::N, Axis::M}) {
     Run& run = runs_[axis] = runAlong(transfer, axis, limits_[axis], rules);
     // Of the points that share an element, it does not matter who holds which.
@@ -141,6 +142,7 @@ TileWindow::TileWindow(Emitter& emitter, Value* buffer, const Access& access,
         basis ^= Point(dimOf(axis), basis[axis] ^ basis[axis] / run.repeat);
     }
     run.length = static_cast<int>(vectorRegisters(elements, dimOf(axis), run.length).size());
+    if (nibbleOrder_ && run.length < kNibblesPerWord) run.length = 1;
     if (run.repeat < powerOfTwoFactor(0))
       run.repeat = std::min<int64_t>(run.repeat, layout_.linear.extent(dimOf(axis)));
     if (run.length > runs_[axis_].length) axis_ = axis;
@@ -148,11 +150,14 @@ TileWindow::TileWindow(Emitter& emitter, Value* buffer, const Access& access,
   for (const Axis axis : kTileAxes) {
     if (axis != axis_) runs_[axis].length = 1;
   }
+  if (runs_.k.length == 1) nibbleOrder_.reset();
+  if (nibbleOrder_) access_.offset = withNibblesInOrder(access.offset, *nibbleOrder_);
 }
 
 std::pair<PerAxis<int>, int> TileWindow::accessFor(int reg) const {
   PerAxis<int> element = layout_.elementAt(reg);
-  const int index = static_cast<int>(element[axis_] / run().repeat % run().length);
+  int index = static_cast<int>(element[axis_] / run().repeat % run().length);
+  if (nibbleOrder_) index += (*nibbleOrder_)[index % kNibblesPerWord] - index % kNibblesPerWord;
   for (const Axis axis : kTileAxes)
     element[axis] -= static_cast<int>(element[axis] % runs_[axis].span());
   return {element, index};
@@ -166,8 +171,25 @@ void TileWindow::clamp(Axis axis) {
                          : last);
 }
 
-GlobalAddress TileWindow::address(const PerAxis<int>& element) {
-  TilePoints::Parts parts = points.evaluate(access_.offset * elementBytes_, element, offsetType_);
+TilePoints::Parts TileWindow::bytesTo(const PerAxis<int>& element, Value** nibble) {
+  if (elementBits_ >= 8)
+    return points.evaluate(access_.offset * (elementBits_ / 8), element, offsetType_);
+  if (run().length > 1) {
+    // A run starts with a byte, so all that is left of its offset is even.
+    const IndexForm even = access_.offset - IndexForm::digit(axis_, run().repeat, 2);
+    IndexForm halved(even.constant().dividedBy(2).value());
+    for (const auto& [each, coefficient] : even.terms())
+      halved = halved + IndexForm::quotient(each.axis, each.divisor) * *coefficient.dividedBy(2);
+    return points.evaluate(halved, element, offsetType_);
+  }
+  Value* nibbles = points.sum(points.evaluate(access_.offset, element, builder_.getInt64Ty()));
+  *nibble = builder_.CreateTrunc(builder_.CreateAnd(nibbles, 1), builder_.getInt8Ty());
+  return {builder_.getInt64(0), llvm::ConstantInt::get(offsetType_, 0),
+          builder_.CreateTrunc(builder_.CreateLShr(nibbles, 1), offsetType_)};
+}
+
+GlobalAddress TileWindow::address(const PerAxis<int>& element, Value** nibble) {
+  TilePoints::Parts parts = bytesTo(element, nibble);
   // Each part is an offset that exists only if the first point has the lowest.
   if (!access_.bounds.empty() || access_.offset.constant() != 0) {
     parts = {builder_.getInt64(0), llvm::ConstantInt::get(offsetType_, 0), points.sum(parts)};
@@ -184,7 +206,7 @@ GlobalAddress TileWindow::address(const PerAxis<int>& element) {
     address.valid = builder_.CreateAnd(address.valid, holds);
   }
   address.alignment =
-      elementBytes_ * (emitter_.architecture.unalignedGlobalAccess ? 1 : run().length);
+      emitter_.architecture.unalignedGlobalAccess ? std::max(elementBits_ / 8, 1) : bytes();
   return address;
 }
 
@@ -201,7 +223,8 @@ Value* TileWindow::pullBack(GlobalAddress& address) {
   Value* start =
       builder_.CreateAdd(builder_.CreatePtrDiff(builder_.getInt8Ty(), address.base, buffer_),
                          builder_.CreateZExt(address.step, wide));
-  Value* latest = emitter_.valueOf((access_.elements - run().length) * elementBytes_, wide);
+  Value* latest = emitter_.valueOf(
+      ((access_.elements - run().length) * elementBits_).dividedBy(8).value(), wide);
   Value* base = lesser(builder_, start, latest);
   Value* room = lesser(builder_, builder_.CreateSub(latest, base),
                        builder_.getInt64(llvm::maxIntN(offsetType_->getIntegerBitWidth())));

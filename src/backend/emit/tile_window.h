@@ -59,7 +59,10 @@ class TileWindow {
 
   /// Keeps every access within `axis`'s limit, if it has one, by repeating the last that is.
   void clamp(Axis axis);
-  GlobalAddress address(const PerAxis<int>& element);
+  /// An access of one 4-bit element takes its whole byte. `nibble` is then set to which half it is.
+  GlobalAddress address(const PerAxis<int>& element, llvm::Value** nibble = nullptr);
+  /// What one access moves.
+  [[nodiscard]] int bytes() const { return std::max(run().length * elementBits_ / 8, 1); }
   /// Whether the `count` points from `element` on along `axis` are within its limit.
   llvm::Value* isWithin(Axis axis, const PerAxis<int>& element, int count = 1);
   /// Moves an access back so that it ends within the buffer, and returns by how many bytes.
@@ -70,13 +73,15 @@ class TileWindow {
  private:
   TileWindow(Emitter& emitter, llvm::Value* buffer, const Access& access, mlir::ValueRange origin,
              lw::ExtentsAttr limits, lw::TileType type);
+  TilePoints::Parts bytesTo(const PerAxis<int>& element, llvm::Value** nibble);
 
   Emitter& emitter_;
   IrBuilder& builder_;
   llvm::Value* buffer_;
-  const Access& access_;
+  Access access_;
+  std::optional<NibbleOrder> nibbleOrder_;  ///< If set, `access_` has them in order instead.
   const TileLayout& layout_;
-  int elementBytes_;
+  int elementBits_;
   llvm::Type* offsetType_;
   PerAxis<Polynomial> limits_;
   PerAxis<Run> runs_;

@@ -115,6 +115,12 @@ class NvidiaPlatform : public Platform {
         {low, high, builder_.getInt32(bytes[0] | bytes[1] << 4 | bytes[2] << 8 | bytes[3] << 12)});
   }
 
+  /// `prmt` takes a nibble for each byte.
+  Value* lookUpBytes(Value* low, Value* high, Value* places) override {
+    Value* pairs = builder_.CreateOr(places, builder_.CreateLShr(places, 4));
+    return call("nvvm.prmt", {low, high, permuteBytes(pairs, pairs, {0, 2, 0, 2})});
+  }
+
   Value* shuffle(Value* word, const Shuffle& shuffle) override {
     return call("nvvm.shfl.sync.idx.i32",
                 {builder_.getInt32(-1), word, shuffle.sourceLane, builder_.getInt32(31)});

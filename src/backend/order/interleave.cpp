@@ -6,6 +6,7 @@
 //  - Copies into LDS start as soon as their slot is free, and follow at the pace of the cache.
 //  - A global load follows the last use of the registers that it refills, which leaves it a whole
 //    trip to arrive.
+//  - Partial sums are scaled a few matrix instructions after they are made, at an even pace.
 //  - Arithmetic comes just before whatever needs it, but that of addresses fills earlier gaps.
 #include "backend/order/interleave.h"
 
@@ -93,6 +94,7 @@ class Interleaver {
   }
 
   void run(IrBuilder& builder, Platform& platform) {
+    timeScaling();
     timeLds();
     timeLoads();
     sortByTime(anchors_, times_);
@@ -101,7 +103,9 @@ class Interleaver {
     Role previous = Role::Matrix;
     for (const auto [index, op] : llvm::enumerate(anchors_)) {
       const bool isGap = previous == Role::Matrix && roles_[op] == Role::Matrix;
-      if (isGap ? fillGap(index, platform) : roles_[op] != previous || previous != Role::Barrier)
+      if (isGap
+              ? fillGap(index, platform)
+              : roles_[op] != previous || (previous != Role::Barrier && previous != Role::Scaling))
         platform.pinOrder();
       previous = roles_[op];
       place(op);
@@ -136,6 +140,29 @@ class Interleaver {
       const bool carries = isa<llvm::PHINode>(op) && op->getParent() == &block_;
       if (!(carries || roles_.contains(op)) || !seen.insert(op).second) continue;
       isArithmetic(op) ? forEachConsumer(op, seen, visit) : visit(op);
+    }
+  }
+
+  /// When the last of the anchors runs that `op` takes, directly or through arithmetic.
+  [[nodiscard]] double readyAt(Op* op) const {
+    double ready = 0;
+    for (Value* operand : op->operand_values()) {
+      auto* source = dyn_cast<Op>(operand);
+      if (source && roles_.contains(source))
+        ready = std::max(ready, isArithmetic(source) ? readyAt(source) : times_.lookup(source));
+    }
+    return ready;
+  }
+
+  void timeScaling() {
+    const auto scales = [&](Op* op) { return roles_[op] == Role::Scaling; };
+    const double gap = kScalingShare * end_ / static_cast<double>(llvm::count_if(anchors_, scales));
+    double time = 0;
+    for (Op* op : llvm::make_filter_range(anchors_, scales)) {
+      auto* term = dyn_cast<Op>(op->getOperand(0));
+      const double result =
+          (term ? std::max(readyAt(term), times_.lookup(term)) : 0) + kScalingLag * pace_.matrix;
+      time = times_[op] = std::max(time + gap, result + kJustAfter);
     }
   }
 
@@ -368,6 +395,9 @@ class Interleaver {
   }
 
   static constexpr double kJustAfter = 0.001;
+  /// A sum is scaled so many matrix instructions after its own, by when it is there. If all went
+  /// at the even pace, they would take this share of a trip.
+  static constexpr double kScalingLag = 2, kScalingShare = 0.85;
   /// In cycles: twice the latency of a load under a queue.
   static constexpr double kLongTrip = 2000;
   /// Copies hold no registers, which leaves room for a little more than a slice of fragments.

@@ -130,10 +130,11 @@ Value TileBuilder::mask(Value tile, const Index& depth, mlir::TypedAttr fill) {
 }
 
 Value TileBuilder::multiply(const Architecture& architecture, const Instruction& instruction,
-                            bool swapped, Value lhs, Value rhs, Value sums) {
+                            bool swapped, Value lhs, Value rhs, Value sums,
+                            const PerAxis<Value>& scales) {
   const auto row = &instruction - instructionsOf(architecture).data();
-  return lw::MmaOp::create(*this, sums.getType(), lhs, rhs, sums, instruction.mnemonic, row,
-                           swapped);
+  return lw::MmaOp::create(*this, sums.getType(), lhs, rhs, sums, scales.m, scales.n,
+                           instruction.mnemonic, row, swapped);
 }
 
 scf::ForOp TileBuilder::loop(const Index& begin, const Index& end, int stride,

@@ -67,9 +67,10 @@ class TileBuilder : public mlir::ImplicitLocOpBuilder {
   /// Gives `fill` to the elements whose k in the tile is `depth` or more.
   mlir::Value mask(mlir::Value tile, const Index& depth, mlir::TypedAttr fill);
 
-  /// `instruction` must be a row of the architecture's table.
+  /// `instruction` must be a row of the architecture's table. Either of `scales` may be null.
   mlir::Value multiply(const Architecture& architecture, const Instruction& instruction,
-                       bool swapped, mlir::Value lhs, mlir::Value rhs, mlir::Value sums);
+                       bool swapped, mlir::Value lhs, mlir::Value rhs, mlir::Value sums,
+                       const PerAxis<mlir::Value>& scales = {});
 
   /// `body` gives the tiles to carry into the next step.
   mlir::scf::ForOp loop(const Index& begin, const Index& end, int stride, mlir::ValueRange carried,

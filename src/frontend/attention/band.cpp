@@ -108,8 +108,8 @@ void writeBand(std::span<const Edge> edges, const Polynomial& keys, Location loc
                                                   : clamp(narrow, number(-kFar), number(kFar));
   };
 
-  const Value all = lw::CoordinateOp::create(ops, ops.getI32Type(),
-                                             lw::IndexAttr::get(ops.getContext(), keys));
+  const Value all =
+      lw::CoordinateOp::create(ops, ops.getI32Type(), lw::IndexAttr::get(ops.getContext(), keys));
   const Value zero = number(0), last = arith::ExtSIOp::create(ops, ops.getI64Type(), all);
   Value first = zero, end = last;
   for (auto [test, keepsIf] : edges) {

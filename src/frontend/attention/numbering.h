@@ -24,8 +24,8 @@ struct Renumbering {
 /// The row of an element at `row * length + along`. Nothing if the offset is not of that form.
 std::optional<IndexForm> rowOf(const IndexForm& offset, Axis along, const Polynomial& length);
 
-/// Sets the old b and m so that `oldRow`, over `oldExtents`, becomes `newRow`. False unless it finds
-/// such forms, which it does where the rows differ in the order of their loops.
+/// Sets the old b and m so that `oldRow`, over `oldExtents`, becomes `newRow`. False unless it
+/// finds such forms, which it does where the rows differ in the order of their loops.
 [[nodiscard]] bool matchRows(const IndexForm& oldRow, const PerAxis<Polynomial>& oldExtents,
                              const IndexForm& newRow, Renumbering& renumbering);
 

@@ -66,8 +66,7 @@ class Derivation {
   }
 
   static bool isMaximum(lw::FoldOp fold) {
-    return fold &&
-           llvm::is_contained({Combiner::maximumf, Combiner::maxnumf}, fold.getCombiner());
+    return fold && llvm::is_contained({Combiner::maximumf, Combiner::maxnumf}, fold.getCombiner());
   }
 
   static bool needsMaximum(Value value) {

@@ -28,7 +28,8 @@ void transpose(lw::ContractionOp product) {
   product.getLhs().takeBody(product.getRhs());
   product.getRhs().takeBody(held);
   lw::rewriteIndices(
-      product, [](Axis axis) { return llvm::is_contained(kRowAxes, axis) ? otherRows(axis) : axis; },
+      product,
+      [](Axis axis) { return llvm::is_contained(kRowAxes, axis) ? otherRows(axis) : axis; },
       std::identity());
   PerAxis<Polynomial> extents = product.getExtents().getValue();
   std::swap(extents.m, extents.n);
@@ -81,9 +82,11 @@ std::optional<Stitched> stitch(const Chain& chain, function_ref<bool(Value)> isN
     if (isa_and_present<lw::PreviousOp>(op)) return Value();
     if (!isa_and_present<lw::ReadOp, lw::LookupOp>(op) || !isWritten(op->getOperand(0)))
       return std::nullopt;
-    return isa<lw::ReadOp>(op) ? stored.lookup({op->getOperand(0), op->getAttr("access")}) : Value();
+    return isa<lw::ReadOp>(op) ? stored.lookup({op->getOperand(0), op->getAttr("access")})
+                               : Value();
   });
-  for (auto [sum, product] : {std::pair(&stitched.firstSum, first), {&stitched.secondSum, second}}) {
+  for (auto [sum, product] :
+       {std::pair(&stitched.firstSum, first), {&stitched.secondSum, second}}) {
     *sum = stitched.program->addArgument(copy.ops().getF32Type(), product.getLoc());
     copy.define(product.getEpilogue().getArgument(0), *sum);
   }

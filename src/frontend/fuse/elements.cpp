@@ -1,8 +1,10 @@
 #include "frontend/fuse/elements.h"
 
+#include "dialect/directives.h"
 #include "frontend/import/function.h"
 #include "frontend/limits.h"
 #include "frontend/match/progression.h"
+#include "frontend/match/short_table.h"
 #include "frontend/refusal.h"
 
 namespace lanewise::frontend {
@@ -64,8 +66,14 @@ Result<Value> Elements::load(Value value, const IndexForm& offset) {
     if (const std::optional<IndexForm> form = progression->at(offset, kernel_.space()))
       return kernel_.coordinate(*form, value.getType());
   }
-  return kernel_.read(LW_TRY(context_.bufferOf(value)), offset,
-                      productOf(context_.shapes.of(value)), value.getType());
+  const Value element = kernel_.read(LW_TRY(context_.bufferOf(value)), offset,
+                                     productOf(context_.shapes.of(value)), value.getType());
+  // What unpacks an operand may be spelt with a list of shifts.
+  const DenseElementsAttr table = asShortTable(value);
+  if (!mayLookUp_ && table && table.getElementType().isInteger() &&
+      element.getDefiningOp<lw::ReadOp>())
+    element.getDefiningOp()->setAttr(lw::kValues, table);
+  return element;
 }
 
 Result<Value> Elements::compute(Value value, const TensorIndex& index) {
@@ -278,6 +286,10 @@ Result<SmallVector<Value>> Elements::step(Operation* op, ValueRange operands) {
 }
 
 Result<Value> Elements::ofElement(tensor::ExtractOp extract, ValueRange positions) {
+  const DenseElementsAttr table = asShortTable(extract.getTensor());
+  if (!mayLookUp_ && table && !table.empty() && positions.size() == 1 &&
+      !kernel_.formOf(positions[0]) && kernel_.bounds().empty())
+    return chooseFromTable(kernel_.ops(), table, positions[0]);
   TensorIndex index;
   std::vector<Bound> bounds;
   for (const auto [position, extent] :

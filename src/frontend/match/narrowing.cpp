@@ -1,6 +1,7 @@
 #include "frontend/match/narrowing.h"
 
 #include "frontend/import/microscaling.h"
+#include "kernels/whole_numbers.h"
 
 namespace lanewise::frontend {
 namespace {
@@ -11,65 +12,7 @@ using namespace mlir::arith;
 /// How far back through the ops each question looks.
 constexpr int kLookBack = 8;
 
-/// Bounds of a whole number. Doubles cannot overflow, and are exact for any that is small.
-struct Range {
-  double least, most;
-
-  static Range ofSigned(int bits) { return {-std::exp2(bits - 1), std::exp2(bits - 1) - 1}; }
-  static Range ofUnsigned(int bits) { return {0, std::exp2(bits) - 1}; }
-  [[nodiscard]] bool within(const Range& other) const {
-    return least >= other.least && most <= other.most;
-  }
-};
-
-constexpr Range kAnything = {-INFINITY, INFINITY};
-
 int widthOf(Value value) { return value.getType().getIntOrFloatBitWidth(); }
-
-Range rangeOf(Value value, int lookBack = kLookBack);
-
-Range rangeOfResult(Operation* op, int lookBack) {
-  const auto operand = [&](int i) { return rangeOf(op->getOperand(i), lookBack); };
-  const auto unsignedOperand = [&](int i) {
-    const Range range = operand(i);
-    return range.least >= 0 ? range : Range::ofUnsigned(widthOf(op->getOperand(i)));
-  };
-  if (isa<ExtSIOp, TruncIOp, SIToFPOp, ExtFOp>(op)) return operand(0);
-  if (isa<ExtUIOp, UIToFPOp>(op)) return unsignedOperand(0);
-  if (isa<AndIOp>(op)) return {0, std::min(unsignedOperand(0).most, unsignedOperand(1).most)};
-  if (isa<ShRUIOp, ShRSIOp>(op)) {
-    const Range x = isa<ShRUIOp>(op) ? unsignedOperand(0) : operand(0);
-    const double scale = std::exp2(-std::clamp(operand(1).least, 0.0, 64.0));
-    return {std::min(std::floor(x.least * scale), 0.0), std::max(std::floor(x.most * scale), 0.0)};
-  }
-  if (isa<SelectOp>(op)) {
-    const Range x = operand(1), y = operand(2);
-    return {std::min(x.least, y.least), std::max(x.most, y.most)};
-  }
-  if (!isa<AddIOp, AddFOp, SubIOp, SubFOp>(op)) return kAnything;
-  const Range x = operand(0), y = operand(1);
-  if (isa<AddIOp, AddFOp>(op)) return {x.least + y.least, x.most + y.most};
-  return {x.least - y.most, x.most - y.least};
-}
-
-/// An integer is taken as signed. A float has a range only if it is a whole number that every
-/// 16-bit float holds.
-Range rangeOf(Value value, int lookBack) {
-  const bool isFloat = isa<FloatType>(value.getType());
-  Range range = kAnything;
-  if (APInt constant; matchPattern(value, m_ConstantInt(&constant))) {
-    range.least = range.most = constant.signedRoundToDouble();
-  } else if (APFloat real(0.0); matchPattern(value, m_ConstantFloat(&real))) {
-    if (real.isInteger()) range.least = range.most = real.convertToDouble();
-  } else if (lookBack > 0 && value.getDefiningOp()) {
-    range = rangeOfResult(value.getDefiningOp(), lookBack - 1);
-  }
-  const Range exact = isFloat ? Range{-256, 256} : Range::ofSigned(widthOf(value));
-  if (isFloat && widthOf(value) < 16) return kAnything;
-  // Past 2^53 the bounds themselves are rounded.
-  if (range.within(exact) && range.within(Range::ofSigned(50))) return range;
-  return isFloat ? kAnything : exact;
-}
 
 /// The same number with the extensions left out, also those under a choice of two values.
 Value withoutExtensions(KernelBuilder& kernel, Value value, int lookBack = kLookBack) {
@@ -95,14 +38,14 @@ Value withoutExtensions(KernelBuilder& kernel, Value value, int lookBack = kLook
 
 /// Also says whether the result is an unsigned i8.
 std::pair<Value, bool> narrowInteger(KernelBuilder& kernel, Value value) {
-  const Range range = rangeOf(value);
+  const WholeRange range = rangeOf(value);
   const auto as = [&](int bits) {
     return kernel.convert(value, kernel.ops().getIntegerType(bits));
   };
-  if (range.within(Range::ofSigned(8))) return {as(8), false};
-  if (range.within(Range::ofUnsigned(8))) return {as(8), true};
+  if (range.within(WholeRange::ofSigned(8))) return {as(8), false};
+  if (range.within(WholeRange::ofUnsigned(8))) return {as(8), true};
   for (const int bits : {16, 32}) {
-    if (range.within(Range::ofSigned(bits))) return {as(bits), false};
+    if (range.within(WholeRange::ofSigned(bits))) return {as(bits), false};
   }
   return {value, false};
 }

@@ -35,7 +35,8 @@ struct Layouts {
   /// The first product is over queries m, keys n and depth k.
   OperandLayouts query, key;
   TileLayout products;
-  /// The second is over queries m, columns n and keys k. `weights.loaded` is `products`, relabelled.
+  /// The second is over queries m, columns n and keys k. `weights.loaded` is `products`,
+  /// relabelled.
   OperandLayouts weights, value;
   TileLayout sums;  ///< Its k tells apart the waves that share the keys.
   /// The scores again, with those waves along n. To reduce along k is then to stay in the wave.

@@ -1,8 +1,8 @@
 #include "kernels/gemm/contraction.h"
 
-#include <mlir/Analysis/SliceAnalysis.h>
-
 #include "dialect/rows.h"
+#include "kernels/backward_slice.h"
+#include "kernels/gemm/quantised/describe.h"
 #include "kernels/op_length.h"
 
 namespace lanewise::gemm {
@@ -21,9 +21,7 @@ Transfer transferOf(lw::AccessAttr access, mlir::Value element) {
 ScalarProgram programOf(mlir::Region& region) {
   const mlir::ValueRange yielded = region.front().back().getOperands();
   llvm::SetVector<mlir::Operation*> first;
-  mlir::BackwardSliceOptions options;
-  options.inclusive = options.omitBlockArguments = true;
-  if (yielded.size() > 1) (void)mlir::getBackwardSlice(yielded[0], &first, options);
+  if (yielded.size() > 1) first = opsBehind(yielded[0]);
   ScalarProgram program;
   for (mlir::Operation& op : region.getOps()) {
     if (yielded.size() > 1 && !first.contains(&op)) continue;
@@ -67,7 +65,6 @@ Operand operandOf(lw::ContractionOp contraction, Axis rows, bool isUnsigned) {
 
 }  // namespace
 
-/// nothing.
 double lengthPerPoint(mlir::Region& region, std::array<Axis, 2> axes, const Problem& problem) {
   const auto along = [&](const auto& index) {
     const auto varies = [&](Axis axis) { return index.uses(axis) || problem.expected[axis] == 1; };
@@ -116,6 +113,7 @@ Problem problemOf(lw::ContractionOp contraction) {
                           (operand.rows == Axis::N ? epilogue.getNumArguments() : 1);
     operand.ops = operand.arithmetic;
     operand.arithmetic = std::max(std::min(operand.ops, 1), static_cast<int>(length));
+    describeCodes(region, operand);
   }
   problem.epilogue = programOf(epilogue);
   // The ops of all the parts are spread over the columns of them all.

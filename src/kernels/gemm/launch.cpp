@@ -14,10 +14,30 @@ void noteTypes(KernelReport& report) {
         "no matrix instruction multiplies {} by {} into {} exactly, so this is a tiled FMA kernel",
         nameOf(lhs), nameOf(rhs), nameOf(instruction->result().type)));
   }
-  for (const auto& [name, type] : {std::pair("lhs", lhs), {"rhs", rhs}}) {
-    if (bitsOf(type) == bitsOf(instruction->lhs().type)) continue;
-    report.notes.push_back(fmt::format("the {} is widened, exactly, from {} to {}", name,
-                                       nameOf(type), nameOf(instruction->lhs().type)));
+  for (const Operand& operand : report.problem.operands) {
+    const ElementType taken =
+        instruction->operandFor(operand.rows, chosen.schedule.swapOperands).type;
+    const std::string_view name = nameOfOperand(operand.rows);
+    if (operand.codes && operand.codes->decodedTo && taken != ElementType::E2M1 &&
+        operand.codes->decoding.encoding != Encoding::Halved) {
+      const Path path = chosen.schedule.path(operand.rows);
+      report.notes.push_back(fmt::format(
+          "the {} is {}-bit {} codes, which are decoded a word at a time, {}", name,
+          bitsOf(operand.codes->decoding.codes), nameOf(operand.codes->decoding.encoding),
+          path == Path::Registers ? "in the registers that load them"
+          : path == Path::Lds     ? "on their way into LDS"
+                                  : "on their way out of LDS"));
+    } else if (bitsOf(operand.type) != bitsOf(taken)) {
+      report.notes.push_back(fmt::format("the {} is widened, exactly, from {} to {}", name,
+                                         nameOf(operand.type), nameOf(taken)));
+    }
+  }
+  if (chosen.plan.scalesInInstruction)
+    report.notes.emplace_back("the instruction applies the scales");
+  if (chosen.plan.addsScaledSums()) {
+    report.notes.push_back(fmt::format(
+        "each sum of {} products takes the scales, which moves roundings (not with --strict)",
+        chosen.plan.scaleUnit));
   }
   if (!instruction->caveat.empty()) {
     report.notes.push_back(
@@ -90,6 +110,10 @@ void describeLaunch(BuiltKernel<KernelReport>& built, const PendingKernel& kerne
   for (const Expr& size : kernel.sizes) launch.arguments.push_back(KernelArgument::scalar(size));
   for (const Operand& operand : problem.operands)
     launch.operandTypes.push_back(problem.storedType(operand.rows));
+  if (const int unit = built.report.candidates.front().plan.scaleUnit; unit > 0) {
+    launch.movedRoundings = kernel.movedRoundings.value_or(MovedRoundings());
+    launch.movedRoundings->group = unit;
+  }
   if (problem.multiplies())
     launch.multiplyAdds =
         kernel.multiplyAdds.value_or(points * kernel.hostValue(problem.extents.k));

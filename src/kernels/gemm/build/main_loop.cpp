@@ -3,6 +3,9 @@
 #include "kernels/fusion.h"
 #include "kernels/gemm/build/row_factor.h"
 #include "kernels/gemm/contraction.h"
+#include "kernels/gemm/quantised/describe.h"
+#include "kernels/gemm/scheduling/scales.h"
+#include "support/arithmetic.h"
 
 namespace lanewise::gemm {
 namespace {
@@ -42,16 +45,28 @@ class MainLoop {
     auto loop = tiles_.loop(first, end, 1, zeros, [&](const Index& step, mlir::ValueRange carried) {
       Origin origin = work.origin;
       origin.k = step * schedule_.tile.k;
-      const Value lhs = operand(Axis::M, origin, work.rowValues)[0];
-      const Tiles rhs = operand(Axis::N, origin, {});
+      PerAxis<Tiles> operands;
+      PerAxis<Value> scales;
+      for (const Axis rows : kRowAxes) {
+        operands[rows] = operand(rows, origin, rows == Axis::M ? work.rowValues : Tiles());
+        if (plan_.operands[rows].scale.perSlice > 0) scales[rows] = scale(rows, origin, step);
+      }
+      for (const Axis rows : kRowAxes) {
+        if (decodesLate(rows)) operands[rows] = {decode(operands[rows][0], rows, origin)};
+      }
       Tiles all = carried;
-      for (int k = 0; k < schedule_.tile.k; k += schedule_.tile.k / plan_.slices) {
-        const Value left = slice(lhs, Axis::M, k);
-        for (auto [part, sums] : llvm::zip(rhs, all)) {
-          const Value right = slice(part, Axis::N, k);
+      for (int number = 0; number < plan_.slices; ++number) {
+        const Value left = slice(operands.m[0], layouts_.operands.m.slice, number);
+        PerAxis<Value> factors;
+        for (const Axis rows : kRowAxes) {
+          if (scales[rows])
+            factors[rows] = slice(scales[rows], layouts_.scales[rows].slice, number);
+        }
+        for (auto [part, sums] : llvm::zip(operands.n, all)) {
+          const Value right = slice(part, layouts_.operands.n.slice, number);
           sums = tiles_.expand(sums, layouts_.nativeAccumulator);
           sums = tiles_.multiply(facts_.architecture, *plan_.instruction, schedule_.swapOperands,
-                                 left, right, sums);
+                                 left, right, sums, factors);
           sums = tiles_.collapse(sums, layouts_.accumulator);
         }
       }
@@ -67,31 +82,81 @@ class MainLoop {
 
  private:
   /// One K step of the operand whose rows lie along `rows`, as the instructions take it. There
-  /// is a tile for each of its parts.
+  /// is a tile for each of its parts. If it `decodesLate`, that tile still holds its codes.
   Tiles operand(Axis rows, const Origin& origin, const Tiles& arguments) {
     const OperandLayouts& layouts = layouts_.operands[rows];
-    const mlir::Type type = mlirTypeOf(
-        plan_.instruction->operandFor(rows, schedule_.swapOperands).type, op_.getContext());
-    const Tiles loaded = fuse(tiles_, prologueOf(op_, rows),
-                              {.layout = layouts.loaded,
-                               .origin = origin,
-                               .limits = limits_,
-                               .arguments = arguments,
-                               .stage = loadStage(rows),
-                               .hoistsLoads = schedule_.path(rows) != Path::Async,
-                               .widened = type,
-                               .isUnsigned = problem_.operand(rows).type == ElementType::U8});
-    return llvm::map_to_vector<6>(loaded, [&](Value part) { return toFragments(part, rows); });
+    mlir::Region& region = prologueOf(op_, rows);
+    FusionSite site = siteOf(rows, layouts.loaded, origin, loadStage(rows));
+    site.arguments = arguments;
+    site.hoistsLoads = schedule_.path(rows) != Path::Async;
+    const Tiles loaded =
+        decodesLate(rows) ? FusedTiles(tiles_, site).of(mlir::ValueRange(codesOf(region)))
+        : problem_.operand(rows).scale ? FusedTiles(tiles_, site).widened(valueOf(rows))
+                                       : fuse(tiles_, region, site);
+    return llvm::map_to_vector<6>(loaded, [&](Value part) -> Value {
+      return take(part, layouts.fragments, schedule_.path(rows));
+    });
   }
 
-  Value toFragments(Value loaded, Axis rows) {
+  [[nodiscard]] bool decodesLate(Axis rows) const {
+    return decodesAfterLds(problem_.operand(rows), schedule_) && plan_.operands[rows].decoding > 0;
+  }
+
+  /// Runs the rest of the prologue on codes that have come through LDS.
+  Value decode(Value codes, Axis rows, const Origin& origin) {
+    const TileLayout& fragments = layouts_.operands[rows].fragments;
+    FusedTiles fused(tiles_, siteOf(rows, fragments, origin, sideStage()));
+    fused.define(codesOf(prologueOf(op_, rows)), codes);
+    return take(fused.widened(valueOf(rows))[0], fragments, Path::Registers);
+  }
+
+  /// What is multiplied: the operand, or that without the scale which its sums will take.
+  Value valueOf(Axis rows) {
+    mlir::Region& region = prologueOf(op_, rows);
+    return plan_.operands[rows].scale.perSlice > 0 ? groupScaleOf(region).getUnscaled()
+                                                   : region.front().back().getOperand(0);
+  }
+
+  FusionSite siteOf(Axis rows, const TileLayout& layout, const Origin& origin, int stage) {
+    const ElementType type = plan_.instruction->operandFor(rows, schedule_.swapOperands).type;
+    return {.layout = layout,
+            .origin = origin,
+            .limits = limits_,
+            .stage = stage,
+            .widened = mlirTypeOf(type, op_.getContext()),
+            .isUnsigned = problem_.operand(rows).type == ElementType::U8};
+  }
+
+  /// One K step of an operand's scales, as `lw.mma` takes them.
+  Value scale(Axis rows, Origin origin, const Index& step) {
+    const int unit = plan_.scaleUnit;
+    const bool throughLds = plan_.operands[rows].scale.ldsBytes > 0;
+    origin.k = step * (schedule_.tile.k / unit);
+    FusionSite site{.layout = layouts_.scales[rows].loaded,
+                    .origin = origin,
+                    .limits = limits_,
+                    .stage = sideStage() + (throughLds && schedule_.stages > 1 ? 1 : 0),
+                    .kUnit = unit};
+    const std::optional<int64_t> depth = limits_.k.constant();
+    site.limits.k = depth ? ceilDiv(*depth, unit) : limits_.k.dividedBy(unit).value();
+    lw::GroupScaleOp op = groupScaleOf(prologueOf(op_, rows));
+    const Value loaded =
+        FusedTiles(tiles_, site)
+            .of(plan_.scalesInInstruction ? Value(op.getExponent()) : op.getFactor());
+    lw::ConvertLayoutOp scales =
+        take(loaded, layouts_.scales[rows].fragments, throughLds ? Path::Lds : Path::Registers);
+    scales->setAttr(lw::kKLimit, lw::IndexAttr::get(op_.getContext(), site.limits.k));
+    return scales;
+  }
+
+  lw::ConvertLayoutOp take(Value loaded, const TileLayout& layout, Path path) {
     const mlir::Type type = lw::tileOf(loaded).getElementType();
-    lw::ConvertLayoutOp fragments = tiles_.convert(loaded, layouts_.operands[rows].fragments);
+    lw::ConvertLayoutOp fragments = tiles_.convert(loaded, layout);
     // Fill after the prologue: dequantising a padded zero gives -zeroPoint * scale. Fill both
     // operands: zero times a neighbour's infinity is NaN.
     fragments->setAttr(lw::kFill, tiles_.getZeroAttr(type));
-    lw::setPath(fragments, schedule_.path(rows));
-    if (schedule_.path(rows) != Path::Registers) {
+    lw::setPath(fragments, path);
+    if (path != Path::Registers) {
       lw::setNumber(fragments, lw::kSlots, schedule_.ldsBuffers);
       lw::setNumber(fragments, lw::kStage, schedule_.stages > 1 ? 1 : 0);
     }
@@ -113,9 +178,10 @@ class MainLoop {
     return schedule_.stages - (path == Path::Lds ? 0 : 1);
   }
 
-  Value slice(Value fragments, Axis rows, int k) {
-    lw::SliceOp part = tiles_.slice(fragments, layouts_.operands[rows].slice, Axis::K, k);
-    if (k == 0 && schedule_.prefetchFragments && schedule_.path(rows) != Path::Registers)
+  Value slice(Value fragments, const TileLayout& layout, int number) {
+    lw::SliceOp part = tiles_.slice(fragments, layout, Axis::K, number * layout.extent(Axis::K));
+    if (number == 0 && schedule_.prefetchFragments &&
+        lw::pathOf(fragments.getDefiningOp<lw::ConvertLayoutOp>()) != Path::Registers)
       lw::setNumber(part, lw::kStage, 1);
     return part;
   }

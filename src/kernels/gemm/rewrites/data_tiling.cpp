@@ -1,6 +1,8 @@
 #include "kernels/gemm/rewrites/data_tiling.h"
 
+#include "dialect/directives.h"
 #include "dialect/rows.h"
+#include "kernels/gemm/quantised/packed_codes.h"
 #include "kernels/gemm/rewrites/pack_kernels.h"
 #include "kernels/gemm/rewrites/packed_operand.h"
 #include "kernels/gemm/rewrites/variants.h"
@@ -25,7 +27,13 @@ struct Weights {
   size_t readIndex;  ///< Among the operand's reads.
   KernelArgument source;
   DenseOperand dense;
+  bool areCodes = false;  ///< Whether they are decoded, or have scales, which are packed with them.
+  bool inPairs = false;   ///< Whether each word's nibbles are put in the order of pairs.
+  bool isHalved = false;  ///< As in `PackedLayout`.
 };
+
+/// Follows a layout's tile in its description.
+constexpr llvm::StringLiteral kHalved = ", halved";
 
 class DataTiler {
  public:
@@ -79,17 +87,39 @@ class DataTiler {
     mlir::Region& region = prologueOf(kernel.contraction(), rows);
     lw::ReadOp read =
         *std::next(region.getOps<lw::ReadOp>().begin(), static_cast<ptrdiff_t>(index));
+    const std::optional<KernelArgument> source = soleSourceOf(kernel, read);
+    const std::optional<DenseOperand> dense = DenseOperand::of(*main, problem.extents, rows);
+    if (!source || source->kind != kind || !dense) return std::nullopt;
+    const Operand& operand = problem.operand(rows);
+    const auto usable = usableInstructions(problem, target_, kernel.constraints);
+    return Weights{rows,
+                   read,
+                   index,
+                   *source,
+                   *dense,
+                   operand.scale || (operand.codes && operand.codes->decodedTo),
+                   !usable.empty() &&
+                       wantsPairs(operand, usable[0].first->operandFor(rows, usable[0].second).type,
+                                  *target_.architecture)};
+  }
+
+  /// The buffer, if nothing else reads it.
+  [[nodiscard]] std::optional<KernelArgument> soleSourceOf(const PendingKernel& kernel,
+                                                           lw::ReadOp read) const {
     const KernelArgument& source =
         kernel.buffers[cast<mlir::BlockArgument>(read.getBuffer()).getArgNumber()];
-    if (source.kind != kind || !read.getBuffer().hasOneUse() || llvm::count(passed_, source) > 1)
-      return std::nullopt;
-    const std::optional<DenseOperand> dense = DenseOperand::of(*main, problem.extents, rows);
-    return dense ? std::optional(Weights{rows, read, index, source, *dense}) : std::nullopt;
+    const bool isSole = read.getBuffer().hasOneUse() && llvm::count(passed_, source) == 1 &&
+                        llvm::count(kernel.buffers, source) == 1;
+    return isSole ? std::optional(source) : std::nullopt;
   }
 
   static TileLayout tileOf(const Candidate& choice, Axis rows, int run) {
     return packedOperand(*choice.plan.instruction, choice.schedule.swapOperands, rows,
                          choice.schedule.tile[rows], run);
+  }
+  static TileLayout tileOf(const Candidate& choice, const Weights& weights) {
+    const TileLayout tile = tileOf(choice, weights.rows, weights.dense.run());
+    return weights.inPairs ? inPairs(tile) : tile;
   }
 
   /// Costs are much the same whichever instruction a layout is for, so any stands in until one is
@@ -141,6 +171,7 @@ class DataTiler {
   static Problem withPacked(Problem problem, const Weights& weights, const TileLayout& tile) {
     Operand& operand = problem.operand(weights.rows);
     operand.reads[weights.readIndex].access = weights.dense.packedAccess(tile);
+    if (weights.inPairs) operand.codes->areInOrder = false;
     return problem;
   }
 
@@ -164,7 +195,7 @@ class DataTiler {
       for (int count = 1; count <= 128; ++count) {
         if (count / powerOfTwoFactor(count) > 7) continue;
         choice.schedule.tile[weights.rows] = count * rows;
-        const TileLayout tile = tileOf(choice, weights.rows, weights.dense.run());
+        const TileLayout tile = tileOf(choice, weights);
         for (const auto& [problem, constraints] : variants) {
           if (problem.multiplies() && tunedKey(withPacked(problem, weights, tile),
                                                fixing(constraints, choice.schedule), *target_.chip))
@@ -179,22 +210,23 @@ class DataTiler {
   [[nodiscard]] std::optional<Candidate> underPlainSchedule(const PendingKernel& kernel,
                                                             const Problem& plain,
                                                             const Weights& weights) const {
-    if (kernel.isDynamic()) return std::nullopt;
+    if (kernel.isDynamic() || weights.areCodes) return std::nullopt;
     const auto usual = bestFor(plain, kernel.constraints);
     if (!usual) return std::nullopt;
-    const TileLayout tile = tileOf(*usual, weights.rows, weights.dense.run());
+    const TileLayout tile = tileOf(*usual, weights);
     return candidateFor(withPacked(plain, weights, tile), target_, usual->schedule.text());
   }
 
   /// Stores the weights in the layout that suits the kernel best.
-  Status storeBest(PendingKernel& kernel, const Weights& weights) {
+  Status storeBest(PendingKernel& kernel, Weights weights) {
+    prepareCodes(kernel, weights);
     if (const std::optional<Candidate> tuned = tunedLayout(kernel, weights)) {
       storeFor(kernel, weights, *tuned);
       return {};
     }
     const Problem plain = kernel.problem();
-    const TileLayout any =
-        LW_TRY(standIn(plain, kernel.constraints, weights.rows, weights.dense.run()));
+    TileLayout any = LW_TRY(standIn(plain, kernel.constraints, weights.rows, weights.dense.run()));
+    if (weights.inPairs) any = inPairs(any);
     Candidate choice = LW_TRY(choose(withPacked(plain, weights, any), kernel.constraints));
     const std::optional<Candidate> same = underPlainSchedule(kernel, plain, weights);
     if (same && choice.estimate.seconds > (1 - kWorthChanging) * same->estimate.seconds)
@@ -203,21 +235,45 @@ class DataTiler {
     return {};
   }
 
-  void store(PendingKernel& kernel, Weights weights, const TileLayout& tile) {
-    weights.read.setAccessAttr(
-        lw::AccessAttr::get(weights.read.getContext(), weights.dense.packedAccess(tile)));
-    if (weights.source.kind == KernelArgument::Kind::Constant) {
-      std::string& bytes = bundle_.constants[weights.source.index].data;
-      bytes = weights.dense.pack(tile, bytes);
-    } else {
-      bundle_.arguments[weights.source.index].packed = layoutFor(weights, tile);
+  /// What is done to quantised weights whatever their tile is.
+  void prepareCodes(PendingKernel& kernel, Weights& weights, bool mayHalve = true) {
+    if (!weights.areCodes) return;
+    const bool isConstant = weights.source.kind == KernelArgument::Kind::Constant;
+    if (mayHalve &&
+        (isConstant || bundle_.arguments[weights.source.index].type == ElementType::F8E4M3FN))
+      weights.isHalved = readHalved(kernel, weights.rows) != nullptr;
+    const PerAxis<Polynomial> extents = kernel.contraction().getExtents().getValue();
+    for (auto read : prologueOf(kernel.contraction(), weights.rows).getOps<lw::ReadOp>()) {
+      const std::optional<KernelArgument> source = soleSourceOf(kernel, read);
+      if (read == weights.read || !source || source->kind != weights.source.kind) continue;
+      const std::optional<GroupValues> values = GroupValues::of(
+          {read.getAccess().getValue(), *elementTypeOf(read.getType())}, extents, weights.rows);
+      if (!values) continue;
+      storeAs({weights.rows, read, 0, *source, values->dense}, values->tile,
+              values->packedAccess());
+      read->removeAttr(lw::kValues);
     }
+  }
+
+  void storeAs(Weights weights, const TileLayout& tile, const Access& access) {
+    weights.read.setAccessAttr(lw::AccessAttr::get(weights.read.getContext(), access));
+    if (weights.source.kind == KernelArgument::Kind::Argument) {
+      bundle_.arguments[weights.source.index].packed = layoutFor(weights, tile);
+      return;
+    }
+    std::string& bytes = bundle_.constants[weights.source.index].data;
+    bytes = weights.dense.pack(tile, bytes);
+    if (weights.isHalved) std::ranges::transform(bytes, bytes.begin(), halvedFp8);
+  }
+
+  void store(PendingKernel& kernel, const Weights& weights, const TileLayout& tile) {
+    storeAs(weights, tile, weights.dense.packedAccess(tile));
     kernel.notes.push_back(
         fmt::format("the {} is stored packed as {}", nameOfOperand(weights.rows), tile.text()));
   }
 
   void storeFor(PendingKernel& kernel, const Weights& weights, const Candidate& choice) {
-    store(kernel, weights, tileOf(choice, weights.rows, weights.dense.run()));
+    store(kernel, weights, tileOf(choice, weights));
     kernel.constraints = fixing(kernel.constraints, choice.schedule);
   }
 
@@ -226,18 +282,27 @@ class DataTiler {
     std::vector<int64_t> shape;
     shape.reserve(argument.shape.size());
     for (const Expr& extent : argument.shape) shape.push_back(extent.asConstant().value());
-    PackedLayout layout = weights.dense.packedLayout(tile, shape);
+    PackedLayout layout = weights.areCodes ? weights.dense.layoutOfCodes(tile, shape, argument.type)
+                                           : weights.dense.packedLayout(tile, shape);
     layout.type = argument.type;
+    layout.isHalved = weights.isHalved;
+    if (weights.isHalved) layout.description += kHalved;
     return layout;
   }
 
   Status packLike(PendingKernel& kernel, const PackedLayout& stored) {
-    const TileLayout tile = LW_TRY(TileLayout::parse(stored.description));
+    const TileLayout tile =
+        LW_TRY(TileLayout::parse(llvm::StringRef(stored.description).split(kHalved).first));
     const Axis rows = tile.extent(Axis::M) > 1 ? Axis::M : Axis::N;
     if (!isPackingOf(tile, rows))
       return badInput("'{}' is not a packed layout", stored.description);
-    const std::optional<Weights> weights = weightsOf(kernel, rows, KernelArgument::Kind::Argument);
-    if (!weights || layoutFor(*weights, tile) != stored) return {};
+    std::optional<Weights> weights = weightsOf(kernel, rows, KernelArgument::Kind::Argument);
+    if (!weights) return {};
+    weights->areCodes = stored.version > 1;
+    weights->isHalved = stored.isHalved;
+    if (layoutFor(*weights, tile) != stored) return {};
+    prepareCodes(kernel, *weights, stored.isHalved);
+    if (weights->isHalved != stored.isHalved) return {};
     matched_ = true;
     store(kernel, *weights, tile);
 
@@ -245,9 +310,9 @@ class DataTiler {
     std::optional<Candidate> best;
     for (const auto& [instruction, swapped] :
          usableInstructions(kernel.problem(), target_, kernel.constraints)) {
-      if (packedOperand(*instruction, swapped, rows, tile.extent(rows), weights->dense.run()) !=
-          tile)
-        continue;
+      const TileLayout own =
+          packedOperand(*instruction, swapped, rows, tile.extent(rows), weights->dense.run());
+      if (own != tile && !(weights->areCodes && inPairs(own) == tile)) continue;
       const Constraints constraints = fixing(
           kernel.constraints, {.instruction = instruction->mnemonic, .swapOperands = swapped});
       const auto found = bestFor(kernel.problem(), constraints);
@@ -288,6 +353,14 @@ class DataTiler {
       if (const std::optional<Weights> weights = weightsOf(kernel, Axis::N, kind)) {
         return storeBest(kernel, *weights);
       }
+    }
+    const Operand rhs = kernel.problem().operand(Axis::N);
+    if (rhs.scale || (rhs.codes && rhs.codes->decodedTo)) {
+      kernel.notes.emplace_back(
+          "the rhs is not packed, as its codes are not a dense argument of static size that "
+          "nothing "
+          "else reads");
+      return {};
     }
     packOnDevice(kernel, Axis::N,
                  LW_TRY(choosePacked(kernel.problem(), kernel.constraints, std::array{Axis::N})));
@@ -345,6 +418,7 @@ class DataTiler {
       const Operand& operand = problem.operand(rows);
       const bool widens =
           bitsOf(operand.type) == 8 && bitsOf(taken) == 16 && operand.arithmetic == 0;
+      if (operand.scale || bitsOf(operand.type) == 4) continue;
       if (!traffic.main || !DenseOperand::of(*traffic.main, problem.extents, rows) ||
           (traffic.span * traffic.mainBytesPerPoint > 4 && !widens))
         continue;

@@ -94,11 +94,56 @@ PackedLayout DenseOperand::packedLayout(const TileLayout& tile, std::vector<int6
                       .description = tile.text(),
                       .padded = {counts.batch, counts[rows_] * tile.extent(rows_),
                                  counts.k * tile.extent(Axis::K) / sharing_}};
+  layout.offset = offsetAt(point, tile);
+  return layout;
+}
+
+Expr DenseOperand::offsetAt(const PerAxis<Expr>& point, const TileLayout& tile) const {
   const Access access = packedAccess(tile);
+  Expr offset;
   for (const auto& [quotient, coefficient] : access.offset.terms()) {
-    layout.offset = layout.offset + floorDiv(point[quotient.axis], *quotient.divisor.constant()) *
-                                        *coefficient.constant();
+    offset = offset +
+             floorDiv(point[quotient.axis], *quotient.divisor.constant()) * *coefficient.constant();
   }
+  return offset;
+}
+
+// The host packs quickly only if the offset is one part for the last index plus one for the others.
+// It is, if the digits of each axis are cut only where the tile's are.
+PackedLayout DenseOperand::layoutOfCodes(const TileLayout& tile, std::vector<int64_t> shape,
+                                         ElementType type) const {
+  const int fields = bitsOf(type) / bitsOf(read_.type);
+  std::vector<int64_t> inFields = shape;
+  const int64_t row = inFields.back() *= fields;
+  PackedLayout layout = packedLayout(tile, inFields);
+  layout.version = 2;
+  layout.type = type;
+  layout.shape = std::move(shape);
+  layout.fieldBits = fields > 1 ? bitsOf(read_.type) : 0;
+  layout.padded.back() = floorDiv(layout.padded.back(), fields);
+
+  const int last = static_cast<int>(inFields.size()) - 1;
+  Expr rowNumber = 0;
+  for (int dimension = 0; dimension < last; ++dimension)
+    rowNumber = rowNumber * inFields[dimension] + PackedLayout::index(dimension);
+  PerAxis<Expr> inRow, ofRow;
+  for (const auto& [stride, count, divisor, axis] : digits_) {
+    const int64_t inner = std::clamp<int64_t>(row / stride, 1, count);
+    const int extent = axis == Axis::Batch ? 1 : tile.extent(axis);
+    const auto isCutOfTile = [&](int64_t at) {
+      return powerOfTwoFactor(extent) % at == 0 || at % extent == 0;
+    };
+    if (count % inner != 0 || !isCutOfTile(divisor) ||
+        (inner < count && (stride * inner % row != 0 || !isCutOfTile(divisor * inner))))
+      return layout;
+    if (inner > 1)
+      inRow[axis] = inRow[axis] + floorDiv(PackedLayout::index(last), stride) % inner * divisor;
+    if (inner < count) {
+      ofRow[axis] = ofRow[axis] +
+                    floorDiv(rowNumber, stride * inner / row) % (count / inner) * (divisor * inner);
+    }
+  }
+  layout.offset = offsetAt(ofRow, tile) + offsetAt(inRow, tile);
   return layout;
 }
 
@@ -112,12 +157,13 @@ std::string DenseOperand::pack(const TileLayout& tile, std::string_view bytes) c
     }
   }
   const int size = bytesOf(read_.type);
-  std::string packed(*access.elements.constant() * size, '\0');
+  std::string packed(*access.elements.constant() * bitsOf(read_.type) / 8, '\0');
   for (const auto& [fromBatch, toBatch] : moves.batch) {
     for (const auto& [fromRow, toRow] : moves[rows_]) {
       for (const auto& [from, to] : moves.k) {
-        std::memcpy(&packed[(toBatch + toRow + to) * size],
-                    &bytes[(fromBatch + fromRow + from) * size], size);
+        const int64_t source = fromBatch + fromRow + from, target = toBatch + toRow + to;
+        if (size == 0) copyNibble(bytes.data(), source, packed.data(), target);
+        std::memcpy(&packed[target * size], &bytes[source * size], size);
       }
     }
   }

@@ -18,8 +18,11 @@ class DenseOperand {
   /// The points along k in 128 bits.
   [[nodiscard]] int run() const { return 128 / bitsOf(read_.type) * sharing_; }
   [[nodiscard]] Access packedAccess(const TileLayout& tile) const;
-  /// For an argument of this logical shape.
+  /// For an argument of this logical shape, whose elements are the ones that are read.
   [[nodiscard]] PackedLayout packedLayout(const TileLayout& tile, std::vector<int64_t> shape) const;
+  /// For an argument whose elements may each hold several codes.
+  [[nodiscard]] PackedLayout layoutOfCodes(const TileLayout& tile, std::vector<int64_t> shape,
+                                           ElementType type) const;
   [[nodiscard]] std::string pack(const TileLayout& tile, std::string_view bytes) const;
 
  private:
@@ -30,6 +33,8 @@ class DenseOperand {
   };
 
   [[nodiscard]] PerAxis<int64_t> tileCounts(const TileLayout& tile) const;
+
+  [[nodiscard]] Expr offsetAt(const PerAxis<Expr>& point, const TileLayout& tile) const;
 
   Transfer read_;
   Axis rows_ = Axis::N;

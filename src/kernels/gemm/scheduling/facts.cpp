@@ -55,6 +55,24 @@ TensorOrder streamOf(std::span<const Transfer> transfers, std::array<Axis, 2> ax
   return stream;
 }
 
+ScaleOrder orderOf(const GroupScale& scale, Axis rows, const Problem& problem, VectorRules rules) {
+  ScaleOrder order{.sharedBy = problem.expected[rows]};
+  for (const Transfer& read : scale.reads) {
+    const int64_t grain = read.access.grain(rows);
+    if (!read.access.uses(Axis::K) ||
+        (grain == 0 ? problem.expected[rows] : grain) > order.sharedBy)
+      continue;
+    const auto run = [&](Axis axis) {
+      return runAlong(read, axis, problem.extents[axis], rules).length;
+    };
+    order = {.axis = run(rows) > 1 ? rows : Axis::K,
+             .run = std::max(run(rows), run(Axis::K)),
+             .sharedBy = grain == 0 ? order.sharedBy : grain,
+             .rowsApart = run(rows) == 1};
+  }
+  return order;
+}
+
 }  // namespace
 
 double TensorOrder::blocksOf(double runBytes, int blockBytes) const {
@@ -77,6 +95,8 @@ Facts::Facts(const Problem& problem, const Target& target, int vectorBytes)
   for (const Axis rows : kRowAxes) {
     operands[rows] = streamOf(problem.operand(rows).reads, {Axis::K, rows}, problem, rules,
                               architecture.cacheLineBytes);
+    if (const auto& scale = problem.operand(rows).scale)
+      scales[rows] = orderOf(*scale, rows, problem, rules);
   }
 }
 

@@ -67,12 +67,71 @@ Oriented orient(const Instruction& instruction, bool swapped) {
           flip(instruction.result().layout)};
 }
 
+/// One slice of the scales that an instruction takes, from that of their operand.
+LinearLayout scalesBeside(const LinearLayout& slice, const Instruction& instruction, bool swapped,
+                          Axis rows) {
+  LinearLayout scales = slice;
+  std::vector<Point>& registers = scales[Dim::Register];
+  registers.erase(
+      registers.begin(),
+      registers.begin() + instruction.operandFor(rows, swapped).layout.bits(Dim::Register));
+  const std::vector<Point>& lanes = instruction.scaleFor(rows, swapped).layout[Dim::Lane];
+  for (size_t bit = 0; bit < lanes.size(); ++bit) {
+    if (lanes[bit][Dim::K] != 0) scales[Dim::Lane][bit] = lanes[bit];
+  }
+  for (const Dim in : kPositionDims) {
+    for (Point& basis : scales[in])
+      basis ^= Point(Dim::K, basis[Dim::K] ^ basis[Dim::K] / kScaleBlock);
+  }
+  return scales;
+}
+
+/// One slice of the scales that sums take: those of the rows that a lane has sums of.
+LinearLayout scalesOver(LinearLayout sums, Axis rows) {
+  const Dim other = dimOf(otherRows(rows));
+  std::erase_if(sums[Dim::Register], [&](Point basis) { return basis[other] != 0; });
+  for (const Dim in : {Dim::Lane, Dim::Wave}) {
+    for (Point& basis : sums[in]) basis ^= Point(other, basis[other]);
+  }
+  return sums;
+}
+
+OperandLayouts scaleLayouts(const Facts& facts, const Schedule& schedule, const Plan& plan,
+                            const KernelLayouts& others, Axis rows) {
+  const int depth = schedule.tile.k / plan.scaleUnit;
+  OperandLayouts scales;
+  scales.slice = {plan.scalesInInstruction
+                      ? scalesBeside(others.operands[rows].slice.linear, *plan.instruction,
+                                     schedule.swapOperands, rows)
+                      : scalesOver(others.accumulator.linear, rows),
+                  others.operands[rows].slice.repeats};
+  scales.fragments = scales.slice;
+  append(scales.fragments.linear[Dim::Register],
+         bitRange(Dim::K, log2Of(depth / plan.slices), log2Of(powerOfTwoFactor(depth))));
+  scales.fragments.repeats.k = oddPart(depth);
+  scales.loaded = scales.fragments;
+  const ScalePlan& scale = plan.operands[rows].scale;
+  if (scale.ldsBytes == 0) return scales;
+  const Axis axis = facts.scales[rows].axis;
+  Blocking blocking{.tile = {1, 1, 1, depth},
+                    .axis = axis,
+                    .span = scale.span,
+                    .waveSize = facts.architecture.waveSize,
+                    .waves = schedule.waveCount()};
+  blocking.tile[rows] = schedule.tile[rows];
+  const IndexForm order = IndexForm::quotient(axis) +
+                          IndexForm::quotient(axis == rows ? Axis::K : rows) * blocking.tile[axis];
+  scales.loaded = blockedLayout(blocking, order);
+  return scales;
+}
+
 }  // namespace
 
 LinearLayout sliceOf(const Instruction& instruction, bool swapped, Axis rows, int run) {
   AxisBits k(Dim::K, instruction.k(), 1,
              std::max(1, run / instruction.rhs().layout.size(Dim::Register)));
-  leadWithRun(k, instruction, k.repeats, run);
+  if (bitsOf(instruction.lhs().type) == bitsOf(instruction.rhs().type))
+    leadWithRun(k, instruction, k.repeats, run);
   LinearLayout slice = orient(instruction, swapped).operands[rows];
   append(slice[Dim::Register], k.repeats);
   LinearLayout labels =
@@ -94,7 +153,11 @@ KernelLayouts layoutsOf(const Facts& facts, const Schedule& schedule, const Plan
   const std::span<const Point> packed =
       std::span(k.repeats).first(log2Of(plan.instructionsPerSlice));
 
-  if (plan.runAlongK > 0) leadWithRun(k, instruction, packed, plan.runAlongK);
+  if (plan.runAlongK > 0) {
+    leadWithRun(k, instruction, packed, plan.runAlongK);
+  } else {
+    k.lead(bitRange(Dim::K, 0, log2Of(instruction.k())), packed, 1, {});
+  }
   // As with k, a lane may take adjacent columns of the result, and store them all at once.
   if (plan.interleavesResult) {
     AxisBits& columns = facts.result.axis == Axis::M ? m : n;
@@ -146,6 +209,10 @@ KernelLayouts layoutsOf(const Facts& facts, const Schedule& schedule, const Plan
   layouts.accumulator = layouts.nativeAccumulator;
   std::erase_if(layouts.accumulator.linear[Dim::Register],
                 [](Point basis) { return basis[Dim::K] != 0; });
+  for (const Axis rows : kRowAxes) {
+    if (plan.operands[rows].scale.perSlice > 0)
+      layouts.scales[rows] = scaleLayouts(facts, schedule, plan, layouts, rows);
+  }
   return layouts;
 }
 

@@ -12,6 +12,8 @@ struct KernelLayouts {
   TileLayout accumulator;
   /// The same, with any partial sums that the instruction itself keeps.
   TileLayout nativeAccumulator;
+  /// Of the operands' scales, where they go to `lw.mma`. Their k counts the plan's `scaleUnit`s.
+  PerAxis<OperandLayouts> scales;
 };
 
 KernelLayouts layoutsOf(const Facts& facts, const Schedule& schedule, const Plan& plan);

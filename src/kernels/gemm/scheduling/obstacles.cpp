@@ -25,6 +25,13 @@ Failure describe(Obstacle obstacle, const Facts& facts, const Schedule& schedule
     case Obstacle::Tile:
       return badInput("{} is not a whole number of {} for each of {}", shape, schedule.instruction,
                       grid);
+    case Obstacle::Scales:
+      if (schedule.scaleSums) {
+        return badInput("{} takes more along k than one group of scales has", schedule.instruction)
+            .note("try an instruction with a shorter k");
+      }
+      return badInput("these operands reach so narrow an instruction only if their sums are scaled")
+          .note("leave scale_sums on, or pass --strict");
     case Obstacle::Padding:
       return badInput("{} does not divide the problem, so its padding cannot be turned off", shape);
     case Obstacle::Split:

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/gemm/scheduling/register_estimate.h"
+#include "kernels/gemm/scheduling/scales.h"
 #include "support/arithmetic.h"
 #include "target/lds_instructions.h"
 
@@ -58,6 +59,9 @@ Obstacle planTiles(const Facts& facts, const Schedule& schedule, Plan& plan) {
         operand.repeats % partsAlong(facts.problem, rows) != 0) {
       return Obstacle::Tile;
     }
+    planDecoding(facts, schedule, rows, plan);
+    if (operand.stagedBits < operand.elementBits)
+      directSpan = std::max(directSpan, 8 * kWidestLdsAccess / operand.stagedBits);
     if (schedule.path(rows) == Path::Registers) {
       const TensorOrder& stream = facts.operands[rows];
       directSpan = std::max(directSpan, stream.axis == Axis::K ? stream.span : 1);
@@ -85,13 +89,17 @@ Obstacle planTiles(const Facts& facts, const Schedule& schedule, Plan& plan) {
               instruction.k());
     plan.instructionsPerSlice = std::clamp<int>(wanted, 1, powerOfTwoFactor(steps));
   }
+  // Operands of different widths hold different k's in a lane, so no run is common to both.
+  if (bitsOf(instruction.lhs().type) != bits) plan.runAlongK = 0;
+  const Obstacle obstacle = planSlices(facts, schedule, steps, plan);
   plan.slices = steps / plan.instructionsPerSlice;
-  return Obstacle::None;
+  return obstacle;
 }
 
 Obstacle planOperand(const Facts& facts, const Schedule& schedule, Axis rows, Plan& plan) {
   const TensorOrder& stream = facts.operands[rows];
   OperandPlan& operand = plan.operands[rows];
+  operand.scale = planScale(facts, schedule, plan, rows);
   const int laneRun = operand.fragmentElements * plan.instructionsPerSlice;
   if (schedule.path(rows) == Path::Registers) {
     operand.tileElements = operand.repeats * laneRun * plan.slices;
@@ -108,12 +116,13 @@ Obstacle planOperand(const Facts& facts, const Schedule& schedule, Axis rows, Pl
   const int linear = powerOfTwoFactor(tile[rows]) * powerOfTwoFactor(tile.k) / threads;
   if (linear == 0) return Obstacle::SmallOperand;
   operand.tileElements = parts * tile[rows] * tile.k / threads;
-  operand.ldsBytes = parts * tile[rows] * tile.k * operand.elementBits / 8;
+  operand.ldsBytes = parts * tile[rows] * tile.k * operand.stagedBits / 8;
   operand.span = std::min<int>({stream.span, linear, int(powerOfTwoFactor(tile[stream.axis]))});
+  if (operand.span * operand.stagedBits < 8) return Obstacle::SmallOperand;
   if (stream.axis != Axis::K) {
     operand.transposingRead = plan.instruction->signature != Signature::Fma &&
-                              operand.span * operand.elementBits / 8 >= kRegisterBytes &&
-                              hasMatrixRead(facts.architecture, operand.elementBits, true);
+                              operand.span * operand.stagedBits / 8 >= kRegisterBytes &&
+                              hasMatrixRead(facts.architecture, operand.stagedBits, true);
     if (!operand.transposingRead && schedule.path(rows) == Path::Lds) {
       operand.depth =
           std::min<int>({linear / operand.span, kWidestLdsAccess * 8 / operand.elementBits,
@@ -121,7 +130,7 @@ Obstacle planOperand(const Facts& facts, const Schedule& schedule, Axis rows, Pl
     }
   }
   if (schedule.path(rows) == Path::Async &&
-      operand.span * operand.elementBits / 8 < facts.architecture.narrowestAsyncCopy) {
+      operand.span * operand.stagedBits / 8 < facts.architecture.narrowestAsyncCopy) {
     return Obstacle::AsyncCopy;
   }
   return Obstacle::None;
@@ -195,7 +204,7 @@ void planResult(const Facts& facts, const Schedule& schedule, Plan& plan) {
 bool fitRegisters(const Architecture& architecture, const Schedule& schedule, int others,
                   Plan& plan) {
   const int sums = plan.accumulatorRegisters;
-  const bool inOwnFile = plan.instruction->signature != Signature::Fma;
+  const bool inOwnFile = plan.instruction->signature != Signature::Fma && !plan.addsScaledSums();
   plan.registers = architecture.separateAccumulatorFile && inOwnFile
                        ? 2 * std::max(others + 16, sums + 8)
                        : others + sums;
@@ -258,9 +267,12 @@ bool allowsCopies(const Facts& facts, const Schedule& schedule, Axis rows, int e
        facts.problem.extents[traffic.axis].knownFactor() % traffic.span != 0))
     return false;
   const Operand& source = facts.problem.operand(rows);
-  return facts.architecture.narrowestAsyncCopy > 0 && source.arithmetic == 0 &&
-         source.reads.size() == 1 && 8 * traffic.mainBytesPerPoint == elementBits &&
-         bitsOf(source.type) == elementBits;
+  if (facts.architecture.narrowestAsyncCopy == 0) return false;
+  if (source.codes && (traffic.axis == Axis::K || source.codes->decodedTo))
+    return source.codes->areInOrder && traffic.axis == Axis::K &&
+           8 * traffic.mainBytesPerPoint == bitsOf(source.codes->decoding.codes);
+  return source.arithmetic == 0 && source.reads.size() == 1 &&
+         8 * traffic.mainBytesPerPoint == elementBits && bitsOf(source.type) == elementBits;
 }
 
 Obstacle checkFields(const Facts& facts, const Schedule& schedule) {

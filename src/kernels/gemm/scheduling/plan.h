@@ -29,6 +29,14 @@ struct TensorOrder {
   [[nodiscard]] double blocksOf(double runBytes, int blockBytes) const;
 };
 
+/// How an operand's group scales lie in memory.
+struct ScaleOrder {
+  Axis axis = Axis::K;    ///< The one that memory runs along.
+  int run = 1;            ///< Scales along it that one access covers.
+  int64_t sharedBy = 1;   ///< Rows that have one scale.
+  bool rowsApart = true;  ///< Whether neighbouring rows' scales are far apart.
+};
+
 /// What is known of a problem before any schedule is chosen. It points into the problem.
 struct Facts {
   Facts(const Problem& problem, const Target& target, int vectorBytes);
@@ -39,6 +47,15 @@ struct Facts {
   VectorRules rules;
   PerAxis<TensorOrder> operands;  ///< By the axis of their rows.
   TensorOrder result;
+  PerAxis<ScaleOrder> scales;
+};
+
+/// How the scales of one operand reach the sums or the instruction. All counts are per lane.
+struct ScalePlan {
+  int perSlice = 0;  ///< The different ones that a slice needs. 0 if it has none.
+  int loads = 0;     ///< In a K step.
+  int span = 1;      ///< The scales that one of them covers.
+  int ldsBytes = 0;  ///< Of one buffer. 0 if each lane loads its own.
 };
 
 struct OperandPlan {
@@ -51,6 +68,12 @@ struct OperandPlan {
   int depth = 1;  ///< Rows along k that a lane loads in order to transpose them in its registers.
   bool transposingRead = false;
   int ldsBytes = 0;  ///< Of one buffer.
+  /// Of an element in LDS. It is less than `elementBits` if codes are decoded on their way out.
+  int stagedBits = 0;
+  /// The vector instructions that make an element for the instruction out of its code.
+  double decoding = 0;
+  int sideReads = 0;  ///< As in `TensorOrder`, but for scales that go to the sums.
+  ScalePlan scale;
 };
 
 /// The sizes that follow from a schedule. Making one is cheap and builds no layout, since the
@@ -62,8 +85,11 @@ struct Plan {
   int instructionsPerSlice = 1;
   int slices = 1;
   int runAlongK = 0;  ///< Adjacent elements that k is relabelled to give a lane; 0 leaves k alone.
-  bool interleavesResult = false;  ///< Columns are relabelled to give a lane adjacent ones.
-  int bandRows = 1;                ///< The epilogue takes the tile in bands of so many rows.
+  /// The points along k that one scale stands for on its way to `lw.mma`, or 0 if none goes there.
+  int scaleUnit = 0;
+  bool scalesInInstruction = false;  ///< Otherwise each slice's sums are scaled as they are added.
+  bool interleavesResult = false;    ///< Columns are relabelled to give a lane adjacent ones.
+  int bandRows = 1;                  ///< The epilogue takes the tile in bands of so many rows.
   int storeSpan = 1;
   int storeLanes = 1;      ///< Lanes whose stores are adjacent.
   int partialsAtOnce = 1;  ///< Slices whose sums the last of a split loads before it adds any.
@@ -78,8 +104,10 @@ struct Plan {
   int workgroupsPerUnit = 1;
 
   [[nodiscard]] int operandLdsBytes(const Schedule& schedule) const {
-    return (operands.m.ldsBytes + operands.n.ldsBytes) * schedule.ldsBuffers;
+    const int scales = operands.m.scale.ldsBytes + operands.n.scale.ldsBytes;
+    return (operands.m.ldsBytes + operands.n.ldsBytes + scales) * schedule.ldsBuffers;
   }
+  [[nodiscard]] bool addsScaledSums() const { return scaleUnit > 0 && !scalesInInstruction; }
 };
 
 /// Why a schedule cannot work, in the order in which it is checked.
@@ -88,6 +116,7 @@ enum class Obstacle {
   Instruction,
   Waves,
   Tile,
+  Scales,
   Padding,
   Split,
   SplitGroups,

@@ -1,9 +1,23 @@
 #include "kernels/gemm/scheduling/problem.h"
 
+#include <algorithm>
+
 namespace lanewise::gemm {
+
+bool Problem::hasScales() const {
+  return std::ranges::any_of(operands, [](const Operand& each) { return each.scale.has_value(); });
+}
+
+bool Problem::mustScaleSums() const {
+  return std::ranges::any_of(
+      operands, [](const Operand& each) { return each.scale && each.scale->isRequired; });
+}
 
 ElementType Problem::storedType(Axis rows) const {
   const Operand& source = operand(rows);
+  // No tensor has a type of four bits. An fp8 holds every E2M1.
+  if (source.codes && source.codes->decoding.codes == ElementType::U4)
+    return source.type == ElementType::E2M1 ? ElementType::F8E4M3FN : source.type;
   std::optional<ElementType> widest;
   for (const Transfer& read : source.reads) {
     // Scales and the like lack one of the two axes, unless it has only one point.
@@ -27,6 +41,7 @@ std::string Problem::text() const {
   for (const Operand& operand : operands) {
     add("read", operand.reads);
     text += fmt::format("{} ops give {}; ", operand.ops, nameOf(operand.type));
+    if (operand.scale) text += fmt::format("scaled every {}; ", operand.scale->group);
   }
   add("read", epilogue.reads);
   add("write", writes);

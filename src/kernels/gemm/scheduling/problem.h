@@ -5,6 +5,7 @@
 
 #include "index/access_pattern.h"
 #include "support/element_type.h"
+#include "target/decoding.h"
 
 namespace lanewise::gemm {
 
@@ -14,6 +15,27 @@ struct ScalarProgram {
   int arithmetic = 0;  ///< Ops per element, other than reads and writes.
 };
 
+/// How an operand comes from the codes in its largest buffer.
+struct Codes {
+  Decoding decoding;
+  /// Nothing for an fp8 that is multiplied as it is read.
+  std::optional<ElementType> decodedTo;
+  bool isBare = true;          ///< Whether the operand is the codes' exact value.
+  bool areInOrder = true;      ///< Whether the nibbles of a word are in the order of k.
+  bool hasFloatScale = false;  ///< Of an E2M1, which is then always decoded by a table.
+  double arithmetic = 0;       ///< Vector instructions for each element, besides decoding.
+};
+
+/// A factor of an operand that is the same for each `group` along k, and may go to its sums.
+struct GroupScale {
+  int group = 0;
+  /// Whether the operand's type is that of its bare codes, so that it cannot take the factor
+  /// itself.
+  bool isRequired = false;
+  bool isExponent = false;      ///< Whether it is an E8M0.
+  std::vector<Transfer> reads;  ///< They are among the operand's.
+};
+
 /// One factor of the product, with the prologue that computes it.
 struct Operand : ScalarProgram {
   Axis rows = Axis::M;                  ///< The axis that it has besides k.
@@ -21,6 +43,8 @@ struct Operand : ScalarProgram {
   /// Those of the prologue, which tuning keys count. Its `arithmetic` is in instructions, of which
   /// an op such as `erf` takes many.
   int ops = 0;
+  std::optional<Codes> codes;
+  std::optional<GroupScale> scale;
 };
 
 constexpr std::string_view nameOfOperand(Axis rows) { return rows == Axis::M ? "lhs" : "rhs"; }
@@ -59,6 +83,8 @@ struct Problem {
     return operands[rows == Axis::M ? 0 : 1];
   }
   [[nodiscard]] Operand& operand(Axis rows) { return operands[rows == Axis::M ? 0 : 1]; }
+  [[nodiscard]] bool hasScales() const;
+  [[nodiscard]] bool mustScaleSums() const;
   /// What that operand is before its prologue widens it, or else what it is multiplied as.
   [[nodiscard]] ElementType storedType(Axis rows) const;
   /// Says all of the above, so it can serve as a key.

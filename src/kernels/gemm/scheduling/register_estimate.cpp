@@ -7,7 +7,8 @@ namespace lanewise::gemm {
 namespace {
 
 bool converts(const TensorOrder& traffic, const OperandPlan& operand) {
-  return 8 * traffic.mainBytesPerPoint != operand.elementBits || traffic.sideReads > 0;
+  return 8 * traffic.mainBytesPerPoint != operand.elementBits || operand.sideReads > 0 ||
+         operand.decoding > 0;
 }
 
 /// An operand's loads in flight, their addresses, and what its prologue needs.
@@ -21,7 +22,7 @@ double loadRegisters(const Facts& facts, const Schedule& schedule, const Plan& p
   const double addresses = traffic.gathered                         ? 3 * loads
                            : schedule.path(rows) == Path::Registers ? operand.repeats
                                                                     : loads;
-  const double total = inFlight * (perLoad + traffic.sideReads) +
+  const double total = inFlight * (perLoad + operand.sideReads) +
                        (converts(traffic, operand) ? 12 : 0) + (operand.depth > 1 ? 6 : 0);
   if (!facts.architecture.isReassembled) return total + addresses * schedule.addressBits / 32;
 
@@ -59,6 +60,25 @@ double fragmentRegisters(const Schedule& schedule, const Plan& plan, const PerAx
   return gaps + 2 * slice[held] + streamed + (schedule.ldsBuffers == 1 ? few / 2 : 0);
 }
 
+/// Scales in flight and in use, and the partial sums that wait for them.
+double scaleRegisters(const Schedule& schedule, const Plan& plan) {
+  const bool copies = schedule.lhsPath == Path::Async || schedule.rhsPath == Path::Async;
+  const int steps = std::max({schedule.stages - 1, copies ? plan.copyStage : 0, 1});
+  double total = 0;
+  for (const Axis rows : kRowAxes) {
+    const OperandPlan& operand = plan.operands[rows];
+    const ScalePlan& scale = operand.scale;
+    total +=
+        scale.loads * steps + (scale.ldsBytes > 0 ? scale.loads + scale.perSlice : scale.perSlice);
+    if (schedule.path(rows) == Path::Async)
+      total += operand.sideReads * operand.repeats * (1 + plan.slices * steps);
+  }
+  if (!plan.addsScaledSums()) return total;
+  const int held = std::min(plan.operands.m.repeats, plan.operands.n.repeats);
+  const int waiting = plan.instructionsPerSlice > 1 ? held + 3 : 3;
+  return total + waiting * plan.instruction->result().layout.size(Dim::Register);
+}
+
 /// ptxas orders a loop as it likes: it hoists reads from far ahead among multiply-adds, and widens
 /// the operands of an instruction that the chip lacks.
 double reassemblyRegisters(const Schedule& schedule, const Plan& plan, double slice) {
@@ -78,7 +98,7 @@ int estimateRegisters(const Facts& facts, const Schedule& schedule, const Plan& 
     total += loadRegisters(facts, schedule, plan, rows);
     slice[rows] = sliceRegisters(facts, schedule, plan, rows);
   }
-  total += fragmentRegisters(schedule, plan, slice);
+  total += fragmentRegisters(schedule, plan, slice) + scaleRegisters(schedule, plan);
   if (facts.architecture.isReassembled) {
     total += reassemblyRegisters(schedule, plan, slice.m + slice.n);
   } else if (plan.operandLdsBytes(schedule) > 65536) {

@@ -38,7 +38,7 @@ std::vector<Candidate> withHalfTheTile(const Problem& problem, const Target& tar
 std::optional<int> spilledBefore(std::span<const Spill> spills, const Schedule& schedule) {
   const auto holdings = [](const Schedule& of) {
     return std::tie(of.instruction, of.tile, of.waves, of.stages, of.ldsBuffers,
-                    of.prefetchFragments, of.lhsPath, of.rhsPath);
+                    of.prefetchFragments, of.lhsPath, of.rhsPath, of.scaleSums);
   };
   for (const Spill& spill : spills) {
     if (holdings(spill.schedule) == holdings(schedule)) return spill.registers;

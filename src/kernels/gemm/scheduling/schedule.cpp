@@ -41,6 +41,7 @@ constexpr std::array<FieldInfo, kFieldCount> kFields = {{
     {"drain", 0, kOffOn},
     {"persistent", 0, kPerUnit},
     {"non_temporal", 0, kOperandSets},
+    {"scale_sums", 0, kOffOn},
 }};
 
 template <class Subject, class Visitor>
@@ -71,6 +72,7 @@ auto visitField(Subject& schedule, Field field, Visitor visit) {
     case Field::Drain: return visit(schedule.drain);
     case Field::Persistent: return visit(schedule.persistent);
     case Field::NonTemporal: return visit(schedule.nonTemporal);
+    case Field::ScaleSums: return visit(schedule.scaleSums);
     case Field::AddressBits: break;
   }
   return visit(schedule.addressBits);

@@ -40,6 +40,8 @@ struct Schedule {
   int vectorBytes = 16;
   int addressBits = 32;
   NonTemporal nonTemporal = NonTemporal::Off;
+  /// Whether the operands' group scales go to the sums, or else to each of their elements.
+  bool scaleSums = false;
 
   /// Of the operand whose rows lie along `rows`.
   [[nodiscard]] Path path(Axis rows) const { return rows == Axis::M ? lhsPath : rhsPath; }
@@ -88,8 +90,9 @@ enum class Field {
   Drain,
   Persistent,
   NonTemporal,
+  ScaleSums,
 };
-constexpr int kFieldCount = static_cast<int>(Field::NonTemporal) + 1;
+constexpr int kFieldCount = static_cast<int>(Field::ScaleSums) + 1;
 
 int get(const Schedule& schedule, Field field);
 void set(Schedule& schedule, Field field, int value);

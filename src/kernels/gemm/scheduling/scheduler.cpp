@@ -37,6 +37,9 @@ class Enumerator {
         terms_(terms),
         extents_(problem.expected),
         base_(constraints.over({.dies = target.chip->dies})),
+        scalings_(problem.mustScaleSums() ? Values{1}
+                  : problem.hasScales()   ? Values{0, 1}
+                                          : Values{0}),
         nearest_(base_) {}
 
   [[nodiscard]] std::vector<Tiling> tilings() const { return tilingsOf(facts_, constraints_); }
@@ -64,7 +67,10 @@ class Enumerator {
         depths.erase(depths.begin(), depths.end() - 2);
       for (const int tileK : options(constraints_, Field::TileK, depths)) {
         schedule.tile.k = tileK;
-        forEachPath(candidate, breadth, visit);
+        for (const int scaleSums : options(constraints_, Field::ScaleSums, scalings_)) {
+          schedule.scaleSums = scaleSums != 0;
+          forEachPath(candidate, breadth, visit);
+        }
       }
     }
   }
@@ -264,6 +270,7 @@ class Enumerator {
   const Terms& terms_;
   const PerAxis<int64_t>& extents_;
   Schedule base_;
+  Values scalings_;
   Obstacle furthest_ = Obstacle::None;
   Schedule nearest_;
   int nearestNeed_ = 0;

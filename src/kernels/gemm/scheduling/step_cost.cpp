@@ -75,7 +75,7 @@ void addLoads(const Facts& facts, const Schedule& schedule, const Plan& plan, Ax
                          std::clamp(piece / architecture.cacheLineBytes, double(traffic.cacheSets),
                                     double(kCacheSets));
   const double all = loads * schedule.waveCount();
-  const double sides = all * laneCycles * kRegisterBytes * traffic.sideReads;
+  const double sides = all * laneCycles * kRegisterBytes * operand.sideReads;
   const double passing = all * laneCycles * std::max<double>(laneBytes, kRegisterBytes);
   step.passingCycles += passing + sides;
   // Where a load takes only part of each line, one load waits for the lines and the next ones hit.
@@ -87,7 +87,7 @@ void addLoads(const Facts& facts, const Schedule& schedule, const Plan& plan, Ax
       step.bytes[rows] / terms.missBytesPerCycle / architecture.computeUnitsPerUnit;
   step.cacheCycles +=
       sides + std::max(hitting, filling + hitting * std::max(0.0, 1 - lines / touched));
-  step.loads += loads * (1 + traffic.sideReads);
+  step.loads += loads * (1 + operand.sideReads);
   if (direct) {
     const Runs runs = runsOf(facts, schedule, plan, rows);
     const bool bursts = traffic.axis == Axis::K && !traffic.packed;
@@ -154,7 +154,13 @@ void addArithmetic(const Facts& facts, const Schedule& schedule, const Plan& pla
   const OperandPlan& operand = plan.operands[rows];
   const Operand& source = facts.problem.operand(rows);
   double perElement = source.arithmetic;
-  if (bitsOf(source.type) != operand.elementBits) perElement += wideningCost(source.type);
+  if (!source.codes && bitsOf(source.type) != operand.elementBits)
+    perElement += wideningCost(source.type);
+  // After LDS, each wave decodes all that it multiplies.
+  step.arithmetic += operand.decoding * (schedule.path(rows) == Path::Async
+                                             ? operand.repeats * operand.fragmentElements *
+                                                   plan.instructionsPerSlice * plan.slices
+                                             : operand.tileElements);
   if (facts.operands[rows].gathered) perElement += 4.0 / operand.span;
   if (operand.span * operand.elementBits / 8 >= kRegisterBytes && operand.depth > 1) {
     perElement += std::max(1, operand.elementBits / 16);
@@ -179,10 +185,10 @@ void addLds(const Facts& facts, const Schedule& schedule, const Plan& plan, Axis
   const OperandPlan& operand = plan.operands[rows];
   const bool turned = facts.operands[rows].axis != Axis::K && !operand.transposingRead;
   const double writeBytes =
-      std::min(16, (turned ? operand.depth : operand.span) * operand.elementBits / 8);
-  const double writes = operand.tileElements * operand.elementBits / 8.0 / writeBytes;
+      std::min(16, (turned ? operand.depth : operand.span) * operand.stagedBits / 8);
+  const double writes = operand.tileElements * operand.stagedBits / 8.0 / writeBytes;
   const double sliceBytes =
-      operand.fragmentElements * plan.instructionsPerSlice * operand.elementBits / 8.0;
+      operand.fragmentElements * plan.instructionsPerSlice * operand.stagedBits / 8.0;
   const double readBytes =
       std::min(operand.transposingRead && plan.runAlongK > 0 ? 8.0 : 16.0, sliceBytes);
   const double reads = operand.repeats * plan.slices * sliceBytes / readBytes;
@@ -207,6 +213,33 @@ void addLds(const Facts& facts, const Schedule& schedule, const Plan& plan, Axis
   step.ldsAccesses += reads + (isFree ? 0 : writes);
 }
 
+void addScales(const Facts& facts, const Schedule& schedule, const Plan& plan, StepCost& step) {
+  const Architecture& architecture = facts.architecture;
+  const double waves = schedule.waveCount();
+  for (const Axis rows : kRowAxes) {
+    const ScalePlan& scale = plan.operands[rows].scale;
+    const ScaleOrder& order = facts.scales[rows];
+    const double passing =
+        scale.loads * waves * passingCycles(architecture, architecture.waveSize * kRegisterBytes);
+    // Where each row has its scales in a line of its own, a load looks many lines up.
+    const int lines = !order.rowsApart || order.sharedBy > 1 ? 1
+                      : scale.ldsBytes > 0                   ? architecture.waveSize
+                                                             : plan.operands[rows].instructionRows;
+    step.loads += scale.loads;
+    step.passingCycles += passing;
+    step.cacheCycles += std::max(passing, scale.loads * waves * lines / kCacheSets);
+    if (scale.ldsBytes == 0) continue;
+    const double accesses = scale.loads + scale.perSlice * plan.slices / 2.0;
+    step.ldsAccesses += accesses;
+    step.ldsReadCycles +=
+        accesses * waves / architecture.computeUnitsPerUnit * architecture.waveSize / 32;
+  }
+  if (!plan.addsScaledSums()) return;
+  // A multiply-add for each sum, and a product for each pair of scales.
+  const int pairs = plan.operands.m.scale.perSlice * plan.operands.n.scale.perSlice;
+  step.arithmetic += plan.slices * (plan.accumulatorRegisters + pairs);
+}
+
 }  // namespace
 
 StepCost stepCostOf(const Facts& facts, const Schedule& schedule, const Plan& plan, double resident,
@@ -219,6 +252,7 @@ StepCost stepCostOf(const Facts& facts, const Schedule& schedule, const Plan& pl
     addArithmetic(facts, schedule, plan, rows, step);
     if (schedule.path(rows) != Path::Registers) addLds(facts, schedule, plan, rows, step);
   }
+  if (plan.scaleUnit > 0) addScales(facts, schedule, plan, step);
   return step;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/gemm/scheduling/scales.h"
 #include "support/arithmetic.h"
 
 namespace lanewise::gemm {
@@ -47,7 +48,11 @@ class Tilings {
         const ElementType second =
             swapped ? problem.operand(Axis::M).type : problem.operand(Axis::N).type;
         if (!isWanted(row, swapped) || !accepts(row, first, second, problem.accumulator)) continue;
-        const int width = bitsOf(row.lhs().type) + (row.signature == Signature::Fma ? 64 : 0);
+        if (problem.mustScaleSums() && !canScaleSums(row, problem) &&
+            constraints_.instruction.empty())
+          continue;
+        const int width = bitsOf(row.lhs().type) + bitsOf(row.rhs().type) +
+                          (row.signature == Signature::Fma ? 128 : 0);
         if (width < narrowest) found.clear();
         narrowest = std::min(narrowest, width);
         if (width == narrowest) found.emplace_back(&row, swapped);
