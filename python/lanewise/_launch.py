@@ -104,6 +104,23 @@ def integer_bytes(name: str, value: Any, size: int) -> bytes:
     return (whole_number(f"'{name}'", value, -limit // 2, limit) % limit).to_bytes(size, "little")
 
 
+def tensor_map_values(name: str, given: Sequence[Any]) -> list[tuple[str, Value]]:
+    """From the arguments of `cuTensorMapEncodeTiled` after the first. The address is an array."""
+    form = "(type, rank, array, sizes, strides, box, steps, interleave, swizzle, promotion, fill)"
+    if len(given) != 11 or not all(isinstance(each, Sequence) for each in given[3:7]):
+        raise InputError(f"'{name}' must be a tensor map, given as {form}")
+    type_, rank, array, sizes, strides, box, steps, *modes = given
+    if not rank == len(sizes) == len(strides) + 1 == len(box) == len(steps):
+        raise InputError(
+            f"'{name}' has rank {rank}, so it needs as many sizes, box sides and steps, and one"
+            " stride fewer"
+        )
+    numbers = [type_, rank, *sizes, *strides, *box, *steps, *modes]
+    values: list[tuple[str, Value]] = [(name, integer_bytes(name, each, 8)) for each in numbers]
+    values.insert(2, (name, pointer_to(name, array)))
+    return values
+
+
 def emulate(
     code: Code,
     geometry: Geometry,
@@ -167,19 +184,26 @@ def launch(
     """Runs a kernel of a code object or PTX text on the emulator. Arrays are changed in place.
 
     An argument is a NumPy array, a host tensor, a number, or None for a null pointer. A Python
-    number takes the width of its parameter, and a NumPy scalar keeps its own.
+    number takes the width of its parameter, and a NumPy scalar keeps its own. A tensor map is a
+    tuple of the arguments of `cuTensorMapEncodeTiled` after the first.
     """
     chosen = (_image_of(code), kernel or "", target or "")
     lds_bytes = whole_number("shared", shared, 0, 2**31)
     geometry = (extents_of("grid", grid), extents_of("block", block), lds_bytes)
     sizes = json.loads(_core.describe_code(chosen))["parameter_bytes"]
     # The fields of a structure, and code with no metadata, have no sizes to go by.
-    if len(sizes) != len(arguments) or max(sizes, default=0) > 8:
+    if len(sizes) != len(arguments) or any(
+        size > 8 and not isinstance(given, tuple)
+        for size, given in zip(sizes, arguments, strict=True)
+    ):
         sizes = [4] * len(arguments)
-    names = [f"argument {number + 1}" for number in range(len(arguments))]
-    values = [
-        (n, _value_of(n, a, size)) for n, a, size in zip(names, arguments, sizes, strict=True)
-    ]
+    values: list[tuple[str, Value]] = []
+    for number, (given, size) in enumerate(zip(arguments, sizes, strict=True), 1):
+        name = f"argument {number}"
+        if isinstance(given, tuple):
+            values += tensor_map_values(name, given)
+        else:
+            values.append((name, _value_of(name, given, size)))
     done = emulate(chosen, geometry, values, flags_for(sanitize, profile), max_instructions)
     if faults := [finding for finding in done.findings if not finding.is_warning]:
         raise SanitizerError(faults)

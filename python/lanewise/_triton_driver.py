@@ -36,29 +36,28 @@ _UNKNOWN_REGISTERS = 255
 _ROCM_VERSION = "7.0.0"  # What a PyTorch with no ROCm claims while an AMD chip is emulated.
 
 
+@functools.cache
+def _ptx_of(key: str, name: str) -> bytes:
+    """Triton loads a cubin, which the emulator cannot run. The PTX is beside it in Triton's cache,
+    which a test suite may move or empty while it still launches the kernel."""
+    files = get_cache_manager(key).get_group(f"{name[:150]}.json") or {}
+    found = [path for file, path in files.items() if file.endswith(".ptx")]
+    if not found:
+        raise InputError("Triton kept no PTX to run: unset TRITON_STORE_BINARY_ONLY")
+    return Path(found[0]).read_bytes()
+
+
 class EmulatedLauncher:
-    """Of one compiled kernel. Triton keeps it, so it may serve later sessions on the same chip."""
+    """Of one compiled kernel. It may serve later sessions on the same chip."""
 
     def __init__(self, source: Any, metadata: Any) -> None:
         if metadata.num_ctas != 1:
             raise InputError(
                 f"the emulator has no clusters, so num_ctas must be 1 in '{source.name}'"
             )
-        if getattr(metadata, "tensordesc_meta", None):
-            raise InputError(
-                f"'{source.name}' takes tensor descriptors, which on this chip need its TMA unit;"
-                " the emulator has none, so try an older target, such as sm_80"
-            )
         self._signature, self._metadata = source.signature, metadata
-        self._ptx = b""
-        if (
-            metadata.target.backend == "cuda"
-        ):  # Triton loads a cubin, which the emulator cannot run.
-            files = get_cache_manager(metadata.hash).get_group(f"{source.name[:150]}.json") or {}
-            found = [path for name, path in files.items() if name.endswith(".ptx")]
-            if not found:
-                raise InputError("Triton kept no PTX to run: unset TRITON_STORE_BINARY_ONLY")
-            self._ptx = Path(found[0]).read_bytes()
+        is_nvidia = metadata.target.backend == "cuda"
+        self._ptx = _ptx_of(metadata.hash, source.name) if is_nvidia else b""
 
     def __call__(self, *call: Any) -> None:
         grid, arguments = call[:3], call[9:]
@@ -71,7 +70,8 @@ class EmulatedLauncher:
         if 0 not in grid:
             block = (metadata.num_warps * metadata.warp_size, 1, 1)
             geometry = (extents_of("the grid", grid), block, metadata.shared)
-            values = [*values_of(self._signature, arguments), *self._scratch(math.prod(grid))]
+            maps = getattr(metadata, "tensordesc_meta", None) or []
+            values = [*values_of(self._signature, arguments, maps), *self._scratch(math.prod(grid))]
             driver.launch(
                 (self._ptx or binary, metadata.name, driver.session.target), geometry, values
             )
@@ -119,7 +119,7 @@ class EmulatedDriver(DriverBase):  # type: ignore[misc]
         flags = flags_for(session.sanitize, session.profile)
         done = emulate(code, geometry, values, flags, session.max_instructions)
         session.launches.append(done)
-        # No change to a kernel's source mends a hazard: wait states are its compiler's business.
+        # A hazard is the business of a kernel's compilers, and not of its source.
         faults = [f for f in done.findings if not f.is_warning and f.kind != "hazard"]
         for finding in done.findings:
             if finding not in faults:

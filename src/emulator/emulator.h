@@ -17,6 +17,7 @@ struct KernelParameter {
   uint32_t offset = 0;
   uint32_t bytes = 0;
   bool isPointer = false;  ///< False too where the code does not say.
+  bool isTensorMap = false;
 };
 
 /// What a kernel's code and descriptor say of it.

@@ -5,9 +5,10 @@
 namespace lanewise {
 
 std::string_view nameOf(FindingKind kind) {
-  constexpr std::array<std::string_view, 9> kNames = {
-      "out-of-bounds", "undefined-value",   "unwritten-output",     "missing-wait", "lds-race",
-      "global-race",   "divergent-barrier", "disputed-range-check", "hazard"};
+  constexpr std::array<std::string_view, 11> kNames = {
+      "out-of-bounds", "undefined-value", "unwritten-output",  "missing-wait",
+      "lds-race",      "global-race",     "divergent-barrier", "disputed-range-check",
+      "hazard",        "missing-fence",   "deadlock"};
   return kNames[static_cast<size_t>(kind)];
 }
 

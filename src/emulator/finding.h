@@ -20,6 +20,8 @@ enum class FindingKind {
   DivergentBarrier,
   DisputedRangeCheck,  ///< Only a warning.
   Hazard,              ///< Two instructions are too close for hardware that does not check.
+  MissingFence,
+  Deadlock,
 };
 
 /// Such as "lds-race".

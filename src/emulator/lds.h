@@ -16,6 +16,10 @@ enum class LdsUse : uint8_t {
   AsyncWrite,  ///< From global memory. Even its own wave must wait for it.
 };
 
+constexpr const char* verbFor(LdsUse use) {
+  return use == LdsUse::Read ? "reads" : use == LdsUse::Atomic ? "updates" : "writes";
+}
+
 struct LdsCycles {
   int passes = 0;  ///< Conflicts included.
   int conflicts = 0;

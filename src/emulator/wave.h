@@ -47,6 +47,8 @@ class Wave {
 
   [[nodiscard]] Workgroup& workgroup() const { return workgroup_; }
   [[nodiscard]] int index() const { return index_; }
+  /// The one that it is executing, or else executed last.
+  [[nodiscard]] const InstructionInfo& instruction() const { return *event_.instruction; }
   [[nodiscard]] bool sanitizing() const { return sanitizing_; }
   /// See `Tracing::Skim`. The subclass does the skipping.
   [[nodiscard]] bool skimming() const { return skimming_; }
@@ -96,6 +98,9 @@ class Wave {
     }
   }
 
+  /// As `report`, for a message that is costly to make. Null for a repeat.
+  Finding* newFinding(FindingKind kind, std::optional<int> lane, std::optional<uint64_t> address);
+
   [[nodiscard]] Site site(std::optional<int> lane = std::nullopt) const;
 
  protected:
@@ -104,6 +109,13 @@ class Wave {
   virtual void run() = 0;
   /// An operation that `instruction` issued has been waited for.
   virtual void finished(const InstructionInfo& /*instruction*/) {}
+
+  /// Called before an access takes effect. `written` is null unless it is a store.
+  virtual void checkLdsRaces(const LdsFootprint& footprint, const Register* written);
+  /// The lanes of a store that is about to change what LDS holds.
+  [[nodiscard]] LaneMask changingLanes(const LaneAccess& access, const Register* written) const;
+  /// The lanes whose accesses end within `size`. It reports the others.
+  LaneMask withinBounds(const LaneAccess& access, uint64_t size, const char* space);
 
   void begin(const InstructionInfo& instruction) { event_.instruction = &instruction; }
 
@@ -138,8 +150,6 @@ class Wave {
   template <class Visit>
   void forEachUnfinishedFootprint(Visit visit) const;
 
-  /// Null for a repeat.
-  Finding* newFinding(FindingKind kind, std::optional<int> lane, std::optional<uint64_t> address);
   void outOfBounds(std::optional<int> lane, uint64_t address, const std::string& message,
                    std::string cause);
 
@@ -155,11 +165,8 @@ class Wave {
   void sanitizeStore(const LaneAccess& access, LaneData from, Coherence coherence);
   void noteUndefinedStore(Buffer& buffer, uint64_t offset, int lane);
 
-  /// The lanes whose accesses end within `size`. It reports the others.
-  LaneMask withinBounds(const LaneAccess& access, uint64_t size, const char* space);
   /// Returns the lanes that are in bounds.
   LaneMask useLds(const LaneAccess& access, LdsUse use, const Register* written);
-  void checkLdsRaces(const LdsFootprint& footprint, const Register* written);
   LaneMask useScratch(const LaneAccess& access);
 
   Workgroup& workgroup_;

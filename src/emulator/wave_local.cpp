@@ -33,9 +33,12 @@ void scatter(const LaneAccess& access, LaneMask lanes, uint8_t* memory, size_t l
   });
 }
 
-/// Of lanes that write one address only the last counts. Triton's lanes all store their wave's sum
-/// to one place, and their copies of it may differ in the last bit.
-LaneMask changingLanes(const LaneAccess& access, const uint8_t* memory, const Register* written) {
+}  // namespace
+
+// Of lanes that write one address only the last counts. Triton's lanes all store their wave's sum
+// to one place, and their copies of it may differ in the last bit.
+LaneMask Wave::changingLanes(const LaneAccess& access, const Register* written) const {
+  const uint8_t* memory = workgroup_.lds.data();
   LaneMask changing = 0;
   withWidth(access.bytes, [&](auto bytes) {
     forEachLane(access.lanes, [&](int lane) {
@@ -51,12 +54,6 @@ LaneMask changingLanes(const LaneAccess& access, const uint8_t* memory, const Re
   });
   return changing;
 }
-
-const char* verbFor(LdsUse use) {
-  return use == LdsUse::Read ? "reads" : use == LdsUse::Atomic ? "updates" : "writes";
-}
-
-}  // namespace
 
 LaneMask Wave::withinBounds(const LaneAccess& access, uint64_t size, const char* space) {
   const uint64_t limit = size - std::min<uint64_t>(size, access.bytes - 1);
@@ -105,7 +102,7 @@ void Wave::checkLdsRaces(const LdsFootprint& footprint, const Register* written)
   LdsRaceDetector& races = *workgroup_.ldsRaces;
   auto race = races.check(footprint, footprint.access.lanes);
   if (race && written != nullptr) {
-    race = races.check(footprint, changingLanes(footprint.access, workgroup_.lds.data(), written));
+    race = races.check(footprint, changingLanes(footprint.access, written));
   }
   if (race && race->otherWave == index_) {
     report(FindingKind::MissingWait, race->lane, race->address,

@@ -35,6 +35,9 @@ class Workgroup {
 
   [[nodiscard]] std::array<uint32_t, 3> idOf(uint64_t workgroupNumber) const;
 
+  /// While the waves are being made, only those before the newest are there.
+  [[nodiscard]] Wave& wave(int index) const { return *waves_[index]; }
+
   void print(std::string_view text) const;
   /// For what a kernel writes to its standard error, as a failed assertion does before it traps.
   /// A trap quotes the last such text. With no trap, all are printed as the workgroup ends.
@@ -59,7 +62,7 @@ class Workgroup {
   Status status;
   Counters counters;
   std::map<std::pair<uint64_t, FindingKind>, Finding> findings;  ///< By instruction offset.
-  bool cutShort = false;                                         ///< By a tracer.
+  bool cutShort = false;                                         ///< By a tracer, or a deadlock.
 
  private:
   /// False if no wave is waiting.

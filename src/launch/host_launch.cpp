@@ -18,15 +18,7 @@ Result<LoneLaunch> layOut(const HostLaunch& launch, const KernelInfo& kernel) {
     call.buffers.push_back(
         {buffer.bytes.size(), buffer.isInput ? buffer.bytes : std::span<std::byte>()});
   }
-  const std::vector<KernelParameter> places = LW_TRY(placeArguments(launch.arguments, kernel));
-  for (size_t i = 0; i < places.size(); ++i) {
-    const HostArgument& argument = launch.arguments[i];
-    call.arguments.resize(
-        std::max<size_t>(call.arguments.size(), places[i].offset + places[i].bytes));
-    std::ranges::copy(argument.scalar, call.arguments.begin() + places[i].offset);
-    if (argument.buffer)
-      call.pointers.push_back({places[i].offset, *argument.buffer, argument.start});
-  }
+  LW_TRY(placeArguments(launch.arguments, kernel, call));
   return call;
 }
 

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import subprocess
 import sys
 
@@ -126,6 +127,23 @@ def test_a_narrow_atomic_add_is_no_race_even_at_the_end_of_its_tensor(chip, dtyp
         assert total.tolist() == [8] * 33
         with pytest.raises(lw.SanitizerError, match="out-of-bounds"):
             accumulate[(1,)](total, 34)
+
+
+@triton.jit
+def add_rows(total, x, before):
+    i = tl.arange(0, 1024)
+    at = tl.program_id(0) * 1024 + i
+    tl.store(before + at, tl.atomic_add(total + i, tl.load(x + at)))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32], ids=str)
+def test_hoppers_atomics_add_vectors(dtype):
+    first = (torch.arange(1024) % 61).to(dtype)
+    total, x, before = first.clone(), first.flip(0).repeat(3, 1), torch.zeros(3, 1024, dtype=dtype)
+    with emulate("h100", sanitize=True):
+        assert re.search(r"atom\S*\.v[48]", add_rows[(3,)](total, x, before).asm["ptx"])
+    assert torch.equal(total, first + 3 * x[0])
+    assert torch.equal(before.sort(0).values, first + torch.arange(3)[:, None] * x[0])
 
 
 @triton.jit

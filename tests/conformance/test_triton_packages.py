@@ -18,7 +18,7 @@ QUICK = {
     "rx9070xt": ["liger_kernel-SiLUMul", "fla-l2norm"],
     # For NVIDIA, flash-linear-attention asks PyTorch about a real GPU as it is imported.
     "a100": ["liger_kernel-LayerNorm"],
-    "h100": [],
+    "h100": ["liger_kernel-Embedding"],
 }
 # Where Triton's LLVM leaves fewer wait states than the manual asks. docs/conformance.md lists it.
 KNOWN_HAZARDS = {("fla-chunk_delta_rule", "mi355x"): ["the data of a wide store are overwritten"]}

@@ -35,6 +35,7 @@ def product(a, b, c, a_strides, b_strides, depth, TILE: tl.constexpr, DOUBLES: t
         ("bfloat16 float32", (64, 32, 128), "mk kn", True, r"bf16 \{.*\}, \{"),
         ("float32 float32", (64, 16, 16), "mk nk", False, r"k8\.f32\.tf32"),
         ("int8 int32", (64, 32, 128), "mk nk", False, r"k32\.s32\.s8"),
+        ("float8_e5m2 float32", (128, 256, 64), "mk nk", False, r"n256k32\.f32\.e5m2"),
         ("float8_e4m3fn float32", (64, 16, 32), "mk nk", False, r"k32\.f32\.e4m3"),
     ],
 )

@@ -35,7 +35,11 @@ TEST(PtxText, WhatIsNotEmulatedIsRefusedByName) {
            {"mov.u32 %r0, %clock;", "'%clock'"},
            {"bra nowhere;", "no label 'nowhere'"},
            {"a: a: ret;", "defined twice"},
-           {"bar.sync 1, 64;", "only .sync on barrier 0"},
+           {"wgmma.fence.sync.aligned;", "needs .target sm_90a"},
+           {"mapa.shared::cluster.u32 %r0, %r1, 0;", "'mapa.shared::cluster.u32'"},
+           {"brx.idx %r0, nowhere;", "a .branchtargets list"},
+           {"ld.global.v8.b32 {%r0, %r1}, [%in];", "the instruction is 'ld.global.v8.b32'"},
+           {"red.global.add.v8.f32 [%in], {%r0, %r1};", "up to 16 bytes"},
            {"ld.global.b32 %r0, [tile];", "state space"},
            {"ld.global.v2.b32 {%r0}, [%in];", "expected 2 operands"},
            {"ld.global.v4.b64 {%d0, %d1, %d2, %d3}, [%in];", "more than 16 bytes"},
@@ -54,6 +58,8 @@ TEST(PtxText, MustSuitItsTarget) {
               HasSubstr("is for sm_90, which sm_89 cannot run"));
   EXPECT_THAT(errorOf(textOf({.body = "cvt.rn.f16x2.e4m3x2 %r0, %h0;", .target = "sm_80"})),
               HasSubstr("needs sm_89"));
+  EXPECT_THAT(errorOf(textOf({.target = "sm_90a"}), "sm_100"),
+              HasSubstr("is for sm_90a, which sm_100 cannot run"));
   const std::string older = textOf({.target = "sm_87"});
   EXPECT_EQ(architectureOfImage(std::as_bytes(std::span(older))), "sm_89");
 }

@@ -10,9 +10,9 @@ namespace {
 
 const Opcode* findOpcode(std::string_view name, bool prefersFloat) {
   const Opcode* found = nullptr;
-  for (const auto table :
-       {floatOpcodes, integerOpcodes, bitOpcodes, moveOpcodes, conversionOpcodes, memoryOpcodes,
-        matrixOpcodes, warpgroupOpcodes, controlOpcodes, callOpcodes}) {
+  for (const auto table : {floatOpcodes, integerOpcodes, bitOpcodes, moveOpcodes, conversionOpcodes,
+                           memoryOpcodes, atomicOpcodes, matrixOpcodes, warpgroupOpcodes,
+                           tensorMapOpcodes, barrierOpcodes, controlOpcodes, callOpcodes}) {
     for (const Opcode& opcode : table()) {
       if (opcode.name == name && (found == nullptr || !prefersFloat)) found = &opcode;
     }
@@ -22,11 +22,12 @@ const Opcode* findOpcode(std::string_view name, bool prefersFloat) {
 
 }  // namespace
 
-Decoder::Decoder(const Statement& statement, Names& kernelNames, int target, InstructionInfo& facts)
+Decoder::Decoder(const Statement& statement, Names& kernelNames, const Syntax& module,
+                 InstructionInfo& facts)
     : names(kernelNames),
       info(facts),
       statement_(statement),
-      target_(target),
+      module_(module),
       modifiers_(statement.modifiers) {}
 
 Result<Instruction> Decoder::decode() {
@@ -62,7 +63,12 @@ std::string Decoder::spelling() const {
 }
 
 void Decoder::fail(Position position, const std::string& message) {
-  if (status_) status_ = errorAt(position, message);
+  if (!status_) return;
+  status_ = errorAt(position, message);
+  // An operand may look wrong only because the emulator lacks this form of the instruction.
+  if (message.find(spelling()) == std::string::npos) {
+    status_.error().notes.push_back(fmt::format("the instruction is '{}'", spelling()));
+  }
 }
 
 void Decoder::refuse(const std::string& message) {
@@ -110,7 +116,18 @@ bool Decoder::hasFloatType() const {
 }
 
 void Decoder::needTarget(int least) {
-  if (target_ < least) refuse(fmt::format("needs sm_{}, but .target is sm_{}", least, target_));
+  if (module_.target >= least) return;
+  refuse(fmt::format("needs sm_{}, but .target is sm_{}", least, module_.target));
+}
+
+void Decoder::needSpecificTarget(bool laterOnesToo) {
+  if (module_.isSpecific && (laterOnesToo ? module_.target >= 90 : module_.target == 90)) return;
+  refuse("needs .target sm_90a");
+}
+
+void Decoder::hasNoEffect() {
+  info.kind = InstructionClass::Other;
+  instruction.effect = [](Warp&, const Instruction&, LaneMask) {};
 }
 
 const Operand* Decoder::peek(size_t ahead) const {
@@ -231,7 +248,24 @@ Address Decoder::address(Space space) {
     fail(operand.position, "expected an address such as [%rd1+8]");
     return {};
   }
-  const Operand& base = operand.parts[0];
+  return addressFrom(operand.parts[0], space);
+}
+
+Address Decoder::tensorAddress(int rank, std::vector<Slot>& coordinates) {
+  const Operand& operand = next();
+  if (operand.kind != Operand::Kind::Address || operand.parts.size() != 2 ||
+      std::ssize(operand.parts[1].parts) != rank) {
+    fail(operand.position,
+         fmt::format("expected a tensor map with {} coordinates in braces", rank));
+    return {};
+  }
+  for (const Operand& part : operand.parts[1].parts) {
+    coordinates.push_back(instruction.sources.emplace_back(valueOf(part, kB32, Fit::Exact)));
+  }
+  return addressFrom(operand.parts[0], Space::Generic);
+}
+
+Address Decoder::addressFrom(const Operand& base, Space space) {
   Address made{.offset = base.literal.bits};
   const bool isWide = space == Space::Generic || space == Space::Global || space == Space::Constant;
   if (base.kind == Operand::Kind::Literal) {
@@ -266,6 +300,18 @@ int Decoder::label() {
   const std::optional<int> index = names.label(statement_.scope, operand.name);
   if (!index) fail(operand.position, fmt::format("there is no label '{}'", operand.name));
   return index.value_or(0);
+}
+
+std::vector<int> Decoder::labelList() {
+  const Operand& operand = next();
+  std::vector<int> indices;
+  for (const std::string_view name : names.branchTargets(statement_.scope, operand.name)) {
+    const std::optional<int> index = names.label(statement_.scope, name);
+    if (!index) fail(operand.position, fmt::format("there is no label '{}'", name));
+    indices.push_back(index.value_or(0));
+  }
+  if (indices.empty()) fail(operand.position, "expected the name of a .branchtargets list");
+  return indices;
 }
 
 }  // namespace lanewise::emulator::ptx

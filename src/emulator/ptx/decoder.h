@@ -22,7 +22,8 @@ struct Address {
 /// kept and later calls give placeholders, so that function needs no checks of its own.
 class Decoder {
  public:
-  Decoder(const Statement& statement, Names& kernelNames, int target, InstructionInfo& facts);
+  Decoder(const Statement& statement, Names& kernelNames, const Syntax& module,
+          InstructionInfo& facts);
 
   Result<Instruction> decode();
 
@@ -37,6 +38,8 @@ class Decoder {
   Type type(std::string_view allowed);
   [[nodiscard]] bool hasFloatType() const;
   void needTarget(int least);
+  /// sm_90a, or with `laterOnesToo` also such as sm_100a.
+  void needSpecificTarget(bool laterOnesToo);
 
   // Operands.
 
@@ -54,12 +57,19 @@ class Decoder {
   /// A result and `count` sources, all of one type.
   void operands(const Type& type, int count);
   Address address(Space space);
+  /// `[map, {x, y}]`.
+  Address tensorAddress(int rank, std::vector<Slot>& coordinates);
   uint64_t literal();
   int label();
+  /// The name of a `.branchtargets` list.
+  std::vector<int> labelList();
   /// `(a, b)`, or nothing if the next operand is no list.
   std::vector<Slot> registerList();
   /// A name that stands for no register, such as a function's.
   std::string name();
+
+  /// For a hint, or whatever else the emulator has no use for.
+  void hasNoEffect();
 
   /// The message follows the instruction's name, as in "'add.f32' needs ...".
   void refuse(const std::string& message);
@@ -73,12 +83,13 @@ class Decoder {
   [[nodiscard]] std::string spelling() const;
   const Operand& next();
   std::span<const Operand> nextVector(int count);
+  Address addressFrom(const Operand& base, Space space);
   Slot registerOf(const Operand& operand, const Type& type, Fit fit);
   void addResult(const Operand& operand, const Type& type, Fit fit);
   Slot valueOf(const Operand& operand, const Type& type, Fit fit);
 
   const Statement& statement_;
-  const int target_;
+  const Syntax& module_;
   std::vector<std::string_view> modifiers_;
   size_t operandsTaken_ = 0;
   Status status_;
@@ -96,8 +107,11 @@ std::span<const Opcode> bitOpcodes();
 std::span<const Opcode> moveOpcodes();
 std::span<const Opcode> conversionOpcodes();
 std::span<const Opcode> memoryOpcodes();
+std::span<const Opcode> atomicOpcodes();
 std::span<const Opcode> matrixOpcodes();
 std::span<const Opcode> warpgroupOpcodes();
+std::span<const Opcode> tensorMapOpcodes();
+std::span<const Opcode> barrierOpcodes();
 std::span<const Opcode> controlOpcodes();
 std::span<const Opcode> callOpcodes();
 

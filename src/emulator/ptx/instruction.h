@@ -13,8 +13,9 @@ namespace lanewise::emulator::ptx {
 inline constexpr int kWarpSize = 32;
 inline constexpr LaneMask kWholeWarp = lowBits(kWarpSize);
 
-/// Where shared and local memory appear among generic addresses, above every buffer.
-inline constexpr uint64_t kSharedWindow = 1ULL << 48, kLocalWindow = 2ULL << 48;
+/// Where the other state spaces appear among generic addresses, above every buffer.
+inline constexpr uint64_t kSharedWindow = 1ULL << 48, kLocalWindow = 2ULL << 48,
+                          kParameterWindow = 3ULL << 48;
 inline constexpr uint64_t kWindowBytes = 1ULL << 32;
 
 /// A place in a warp's register file. Literals and special registers have one too.
@@ -90,8 +91,12 @@ struct Instruction {
   Computation compute;
   Effect effect;
   Convergence convergence = Convergence::None;
-  bool leaves = false;  ///< It ends the threads that execute it.
-  int rank = 0;         ///< Of a warp's diverged paths, the one at the lowest rank runs first.
+  bool leaves = false;          ///< It ends the threads that execute it.
+  bool renames = false;         ///< It only copies, packs or unpacks registers.
+  bool isGroupProduct = false;  ///< It is a `wgmma.mma_async`.
+  bool needsBlock = false;      ///< See `Block`.
+  std::vector<int> targets;     ///< The instructions that an indexed branch may go to.
+  int rank = 0;  ///< Of a warp's diverged paths, the one at the lowest rank runs first.
 };
 
 struct SpecialRegister {
@@ -104,6 +109,10 @@ struct Kernel {
   KernelInfo info;
   std::vector<Instruction> instructions;
   uint32_t slots = 0;
+  bool needsBlock = false, hasGroupProducts = false;  ///< Whether any instruction does, or is one.
+  /// Per thread, before any `setmaxnreg`. Zero if nothing bounds them, and that has no effect.
+  int startingRegisters = 0;
+  bool declaresRegisters = false;  ///< If not, they are the most that `ptxas` could choose.
   std::vector<std::pair<uint32_t, uint64_t>> constants;
   std::vector<std::pair<uint32_t, const SpecialRegister*>> specialRegisters;
 };

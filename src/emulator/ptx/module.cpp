@@ -8,6 +8,7 @@
 #include "emulator/isa.h"
 #include "emulator/ptx/decoder.h"
 #include "emulator/ptx/warp.h"
+#include "emulator/tensor_map.h"
 
 namespace lanewise::emulator {
 namespace ptx {
@@ -25,9 +26,22 @@ constexpr uint32_t kMostSlots = 1 << 18;
 Status checkTarget(const Syntax& syntax, const Architecture& architecture) {
   int own = 0;
   (void)llvm::StringRef(architecture.name).drop_front(3).getAsInteger(10, own);
-  if (syntax.target <= own) return {};
-  return errorAt(syntax.targetPosition, fmt::format("this PTX is for sm_{}, which {} cannot run",
-                                                    syntax.target, architecture.name));
+  const bool isForHopperAlone = syntax.isSpecific && syntax.target == 90;
+  if (isForHopperAlone ? own == 90 : syntax.target <= own) return {};
+  return errorAt(syntax.targetPosition,
+                 fmt::format("this PTX is for sm_{}{}, which {} cannot run", syntax.target,
+                             isForHopperAlone ? "a" : "", architecture.name));
+}
+
+/// Without `.maxnreg`, `ptxas` takes the most registers with which the blocks still fit.
+int startingRegisters(const Entry& entry) {
+  constexpr double kRegistersPerUnit = 65536, kMostPerThread = 256;
+  if (entry.mostRegisters) return static_cast<int>(llvm::alignTo(*entry.mostRegisters, 8));
+  const auto block = entry.requiredBlock ? entry.requiredBlock : entry.largestBlock;
+  if (!block) return 0;
+  const double threads = 1.0 * (*block)[0] * (*block)[1] * (*block)[2] * entry.leastBlocksPerUnit;
+  return static_cast<int>(std::min(kRegistersPerUnit / std::max(threads, 1.0), kMostPerThread)) /
+         8 * 8;
 }
 
 void addNames(const std::vector<Operand>& operands, std::set<std::string_view>& names) {
@@ -49,11 +63,14 @@ void rankInstructions(Kernel& kernel) {
     const int at = stack.back();
     const InstructionInfo& info = kernel.info.instructions[at];
     const Instruction& instruction = kernel.instructions[at];
-    const bool fallsThrough = instruction.guard || (info.branchTarget < 0 && !instruction.leaves);
+    const bool jumps = info.branchTarget >= 0 || !instruction.targets.empty() || instruction.leaves;
     int next = -1;
-    for (const int successor : {info.branchTarget, fallsThrough ? at + 1 : -1}) {
+    const auto consider = [&](int successor) {
       if (successor > next && !seen[successor]) next = successor;
-    }
+    };
+    consider(info.branchTarget);
+    std::ranges::for_each(instruction.targets, consider);
+    if (instruction.guard || !jumps) consider(at + 1);
     if (next < 0) {
       kernel.instructions[at].rank = --rank;
       stack.pop_back();
@@ -135,6 +152,8 @@ class PtxModule final : public Module, public std::enable_shared_from_this<PtxMo
       kernel.info.maxWorkgroupSize =
           std::min(1024.0, 1.0 * (*block)[0] * (*block)[1] * (*block)[2]);
     }
+    kernel.startingRegisters = startingRegisters(entry);
+    kernel.declaresRegisters = entry.mostRegisters.has_value();
     Names names(entry, LW_TRY(placeVariables(entry, kernel.info)), kernel);
     for (const Statement& statement : entry.statements) {
       InstructionInfo& info = kernel.info.instructions.emplace_back();
@@ -142,8 +161,9 @@ class PtxModule final : public Module, public std::enable_shared_from_this<PtxMo
       info.source = sourceOf(statement.source);
       kernel.info.prints |=
           statement.opcode == "call" && llvm::StringRef(statement.text).contains("vprintf");
-      kernel.instructions.push_back(
-          LW_TRY(Decoder(statement, names, syntax_.target, info).decode()));
+      kernel.instructions.push_back(LW_TRY(Decoder(statement, names, syntax_, info).decode()));
+      kernel.needsBlock |= kernel.instructions.back().needsBlock;
+      kernel.hasGroupProducts |= kernel.instructions.back().isGroupProduct;
       if (kernel.slots > kMostSlots) {
         return errorAt(
             statement.position,
@@ -189,7 +209,10 @@ class PtxModule final : public Module, public std::enable_shared_from_this<PtxMo
     };
     info.parameters.emplace();
     for (const Variable& parameter : entry.parameters) {
-      info.parameters->push_back({place(parameter), parameter.bytes, parameter.isPointer});
+      // PTX has no type for a tensor map, but nothing else has its size and alignment.
+      const bool isTensorMap = parameter.bytes == sizeof(TensorMap) && parameter.alignment >= 64;
+      info.parameters->push_back(
+          {place(parameter), parameter.bytes, parameter.isPointer, isTensorMap});
     }
     // Every `.extern .shared` array starts where the launch's dynamic bytes do.
     std::vector<const Variable*> dynamic;

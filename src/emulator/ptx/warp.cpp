@@ -38,7 +38,13 @@ LW_VECTORISED void blend(Register& to, const Register& from, int words, uint32_t
 
 Warp::Warp(Workgroup& workgroup, int index, const Kernel& kernel,
            std::span<const std::byte> arguments)
-    : Wave(workgroup, index), kernel_(kernel), arguments_(arguments) {}
+    : Wave(workgroup, index), kernel_(kernel), arguments_(arguments), timeline_(index) {
+  if (sanitizing() && kernel.hasGroupProducts) watch_.emplace();
+  if (!kernel.needsBlock) return;
+  block_ = index == 0 ? std::make_shared<Block>(workgroup, kernel)
+                      : static_cast<Warp&>(workgroup.wave(0)).block_;
+  block_->join(*this);
+}
 
 void Warp::start() {
   const LaunchGeometry& geometry = workgroup().launch.geometry;
@@ -46,6 +52,10 @@ void Warp::start() {
   const int threads = geometry.block[0] * geometry.block[1] * geometry.block[2];
   living_ = lowBits(std::min(threads - first, kWarpSize));
   paths_ = {{0, living_}};
+  if (block_ && index() == 0) block_->restart();
+  timeline_ = Timeline(index());
+  if (watch_) watch_->reset(kernel_.slots);
+  wait_.reset();
 
   values_.assign(kernel_.slots, filledWith(kPoison));
   undefined_.assign(sanitizing() ? kernel_.slots : 0, kOnes);
@@ -64,18 +74,48 @@ void Warp::start() {
 }
 
 void Warp::run() {
+  if (!wait_ || wait_->isOver()) {
+    wait_.reset();
+    runInstructions();
+  }
+  if (block_) block_->endTurn(*this);
+}
+
+void Warp::waitUntil(std::function<bool()> isOver, std::function<std::string()> awaited) {
+  if (!isOver()) wait_ = {std::move(isOver), std::move(awaited)};
+}
+
+void Warp::giveWay(std::function<std::string()> awaited) {
+  wait_ = {[] { return true; }, std::move(awaited)};
+}
+
+void Warp::checkLdsRaces(const LdsFootprint& footprint, const Register* written) {
+  if (!block_) return Wave::checkLdsRaces(footprint, written);
+  const LaneAccess& access = footprint.access;
+  const Stamp stamp = footprint.use == LdsUse::AsyncWrite
+                          ? timeline_.start(Unit::Copies, instruction())
+                          : timeline_.latest(Unit::Threads);
+  const LaneMask changing = written != nullptr ? changingLanes(access, written) : 0;
+  forEachLane(access.lanes, [&](int lane) {
+    block_->use(*this, lane, stamp, footprint.use, access.addresses[lane], access.bytes,
+                hasLane(changing, lane));
+  });
+}
+
+void Warp::runInstructions() {
   for (;;) {
     if (paths_.size() > 1) choosePath();
     const int at = paths_.back().next++;
     const LaneMask lanes = paths_.back().lanes;
     const InstructionInfo& info = kernel_.info.instructions[at];
-    if (skimming() && info.kind >= InstructionClass::Matrix &&
-        info.kind <= InstructionClass::GlobalStore) {
+    // Other warps may be waiting for a bulk copy.
+    if (skimming() && !kernel_.instructions[at].needsBlock &&
+        info.kind >= InstructionClass::Matrix && info.kind <= InstructionClass::GlobalStore) {
       continue;
     }
     begin(info);
     execute(kernel_.instructions[at], lanes);
-    if (!retire(lanes, paths_.empty() ? at + 1 : paths_.back().next)) return;
+    if (!retire(lanes, paths_.empty() ? at + 1 : paths_.back().next) || wait_) return;
   }
 }
 
@@ -116,6 +156,7 @@ void Warp::execute(const Instruction& instruction, LaneMask pathLanes) {
     return fail(fault("lanes {:#010x} of a warp must execute this together, but lanes {:#010x} do",
                       needed, lanes));
   }
+  if (watch_ && lanes != 0 && !instruction.isGroupProduct) watch_->check(*this, instruction);
   if (instruction.effect) {
     if (instruction.guard) needDefined(*instruction.guard, pathLanes, "a branch or a guard");
     if (lanes != 0) instruction.effect(*this, instruction, lanes);
@@ -193,8 +234,8 @@ void Warp::needDefined(Slot slot, LaneMask lanes, const char* what) {
 }
 
 void Warp::jump(LaneMask lanes, int target) {
-  paths_.back().lanes &= ~lanes;
-  if (paths_.back().lanes == 0) paths_.pop_back();
+  for (Path& path : paths_) path.lanes &= ~lanes;
+  std::erase_if(paths_, [](const Path& path) { return path.lanes == 0; });
   paths_.push_back({target, lanes});
 }
 

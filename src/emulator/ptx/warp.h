@@ -4,6 +4,9 @@
 #include <vector>
 
 #include "emulator/ptx/instruction.h"
+#include "emulator/ptx/sync/block.h"
+#include "emulator/ptx/sync/register_watch.h"
+#include "emulator/ptx/sync/timeline.h"
 #include "emulator/undefined.h"
 #include "emulator/wave.h"
 
@@ -31,14 +34,45 @@ class Warp final : public Wave {
   void jump(LaneMask lanes, int target);
   void exit(LaneMask lanes);
 
+  /// Null unless the kernel `needsBlock`.
+  [[nodiscard]] Block* block() const { return block_.get(); }
+  Timeline& timeline() { return timeline_; }
+  /// Null unless the sanitizer is watching a kernel with `wgmma`.
+  RegisterWatch* registerWatch() { return watch_ ? &*watch_ : nullptr; }
+
+  /// Reports bytes that are not.
+  bool isInShared(int lane, uint64_t address, int bytes) {
+    if (address + bytes > workgroup().lds.size()) [[unlikely]] {
+      LaneAccess access{LaneMask{1} << lane, bytes};
+      access.addresses[lane] = address;
+      return withinBounds(access, workgroup().lds.size(), "LDS") != 0;
+    }
+    return true;
+  }
+
+  /// Runs nothing more until `isOver` has once been true. `awaited` says what for, in a deadlock.
+  void waitUntil(std::function<bool()> isOver, std::function<std::string()> awaited);
+  /// Ends its turn, having found that what it polls for has not happened.
+  void giveWay(std::function<std::string()> awaited);
+  [[nodiscard]] bool isWaiting() const { return wait_.has_value(); }
+  [[nodiscard]] std::string awaited() const { return wait_->awaited(); }
+
  private:
   struct Path {
     int next = 0;
     LaneMask lanes = 0;
   };
 
+  struct Wait {
+    std::function<bool()> isOver;
+    std::function<std::string()> awaited;
+  };
+
   void start() override;
   void run() override;
+  void checkLdsRaces(const LdsFootprint& footprint, const Register* written) override;
+
+  void runInstructions();
 
   /// Moves the path to run to the back.
   void choosePath();
@@ -52,6 +86,11 @@ class Warp final : public Wave {
   const std::span<const std::byte> arguments_;
   std::vector<Path> paths_;
   LaneMask living_ = 0;
+
+  std::shared_ptr<Block> block_;
+  Timeline timeline_;
+  std::optional<RegisterWatch> watch_;
+  std::optional<Wait> wait_;
 
   std::vector<Register> values_, undefined_;
   std::vector<uint8_t> hasUndefined_;  ///< By slot, so that defined values cost little.

@@ -2,10 +2,36 @@
 
 namespace lanewise::emulator::ptx {
 
+LW_VECTORISED Register unstage(const Register* words, const Type type, int element) {
+  const int first = element * type.bits;
+  const Register& low = words[first / 32];
+  const Register& high = words[(first + type.bits - 1) / 32];
+  Register to;
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    const uint64_t value = (low[lane] | uint64_t{high[lane]} << 32) >> first % 32;
+    put(to, lane, extend(value, type.bits, type.isSigned()));
+  }
+  return to;
+}
+
+bool takeScope(Decoder& d) { return d.takeOneOf({"cta", "gpu", "sys"}).value_or(1) != 0; }
+
+Ordering takeOrdering(Decoder& d) {
+  if (d.take("volatile")) return {.isStrong = true};
+  const auto semantics = d.takeOneOf({"relaxed", "acquire", "release", "acq_rel"});
+  if (!semantics) d.take("weak");
+  if (!semantics || !takeScope(d)) return {};
+  return {true, (*semantics & 1) != 0, (*semantics & 2) != 0};
+}
+
 Space takeSpace(Decoder& d) {
   if (d.take("shared::cta")) return Space::Shared;
   const auto index = d.takeOneOf({"global", "shared", "local", "const", "param"});
   return index ? static_cast<Space>(*index + 1) : Space::Generic;
+}
+
+void takeCachePolicy(Decoder& d) {
+  if (d.take("L2::cache_hint")) d.source(kB64);
 }
 
 LW_VECTORISED Places locate(Warp& warp, const Address& address, Space space, LaneMask lanes,

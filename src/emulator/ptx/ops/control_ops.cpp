@@ -8,14 +8,30 @@
 namespace lanewise::emulator::ptx {
 namespace {
 
-void doNothing(Warp& /*warp*/, const Instruction& /*instruction*/, LaneMask /*lanes*/) {}
-
 void branch(Decoder& d) {
   d.take("uni");
   d.info.kind = InstructionClass::Branch;
   d.info.branchTarget = d.label();
   d.instruction.effect = [target = d.info.branchTarget](Warp& warp, auto&, LaneMask lanes) {
     warp.jump(lanes, target);
+  };
+}
+
+void indexedBranch(Decoder& d) {
+  d.need("idx");
+  d.take("uni");
+  const Slot index = d.source(kB32);
+  d.info.kind = InstructionClass::Branch;
+  d.instruction.targets = d.labelList();
+  d.instruction.effect = [=](Warp& warp, const Instruction& instruction, LaneMask lanes) {
+    warp.needDefined(index, lanes, "a branch or a guard");
+    std::map<uint32_t, LaneMask> ways;
+    forEachLane(lanes, [&](int lane) { ways[warp.values(index)[lane]] |= LaneMask{1} << lane; });
+    const std::vector<int>& targets = instruction.targets;
+    if (const uint32_t last = ways.rbegin()->first; last >= targets.size()) {
+      return warp.fail(fault("this branches to target {} of a list of {}", last, targets.size()));
+    }
+    for (const auto& [way, taking] : ways) warp.jump(taking, targets[way]);
   };
 }
 
@@ -42,8 +58,7 @@ void profilerEvent(Decoder& d) {
 
 void sleep(Decoder& d) {
   d.source(d.type("u32"));
-  d.info.kind = InstructionClass::Other;
-  d.instruction.effect = doNothing;
+  d.hasNoEffect();
 }
 
 void takeMembers(Decoder& d) {
@@ -52,24 +67,17 @@ void takeMembers(Decoder& d) {
   d.instruction.convergence = Convergence::Members;
 }
 
-void barrier(Decoder& d) {
-  if (d.take("warp")) {
-    takeMembers(d);
-    d.info.kind = InstructionClass::Other;
-    d.instruction.effect = doNothing;
-    return;
-  }
-  d.take("cta");
-  d.take("aligned");
-  if (!d.take("sync") || d.literal() != 0 || d.peek() != nullptr) {
-    d.refuse("is not emulated: only .sync on barrier 0, for the whole block, is");
-  }
-  d.info.kind = InstructionClass::Barrier;
-  d.info.signalsBarrier = d.info.awaitsBarrier = true;
-  d.instruction.convergence = Convergence::Living;
-  d.instruction.effect = [](Warp& warp, auto&, LaneMask) {
-    warp.signalBarrier();
-    warp.awaitBarrier();
+/// The first lane is elected.
+void elect(Decoder& d) {
+  d.needTarget(90);
+  d.resultAndPredicate(kB32);
+  takeMembers(d);
+  d.instruction.compute = [](const Values& values) {
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      const int leader = std::countr_zero(values.lanes & (*values.in[0])[lane]);
+      put(values.out[0], lane, leader);
+      put(values.out[1], lane, leader == lane);
+    }
   };
 }
 
@@ -151,13 +159,13 @@ void activeMask(Decoder& d) {
 
 constexpr auto kOpcodes = std::to_array<Opcode>({
     {"bra", branch},
+    {"brx", indexedBranch},
     {"ret", leave},
     {"exit", leave},
     {"trap", trap},
     {"nanosleep", sleep},
     {"pmevent", profilerEvent},
-    {"bar", barrier},
-    {"barrier", barrier},
+    {"elect", elect},
     {"shfl", shuffle},
     {"vote", vote},
     {"redux", reduce},

@@ -20,15 +20,56 @@ namespace {
 
 constexpr int kMostRows = 16, kDeepest = 32;
 
-LW_VECTORISED Reals elementsOf(const Register& from, const Type& type, int element) {
-  if (type.isFloat()) return widen(from, type, element, false);
-  const int bits = type.elementBits();
-  const bool isSigned = type.isSigned();
-  Reals values;
-  for (int lane = 0; lane < kWarpSize; ++lane) {
-    values[lane] = static_cast<int32_t>(extend(from[lane] >> element * bits, bits, isSigned));
+/// `values.in` has the registers of A, then those of B, then those of C.
+///
+/// Sums in doubles, where integers are exact, and rounds once. The manual leaves the order and the
+/// rounding of a float sum open.
+LW_VECTORISED void multiply(const Mma& mma, const Values& values) {
+  std::array<std::array<double, kDeepest>, kMostRows> a;
+  std::array<std::array<double, kColumns>, kDeepest> b;
+  const Register* const* in = values.in;
+  const int e = mma.a.elements, rowBlocks = mma.m / 8;
+  for (int r = 0; r < mma.aRegisters(); ++r, ++in) {
+    for (int i = 0; i < e; ++i) {
+      const Reals x = elementsOf(**in, mma.a, i);
+      const int row = 8 * (r % rowBlocks), k = 4 * e * (r / rowBlocks) + i;
+      for (int g = 0; g < 8; ++g) {
+#pragma unroll
+        for (int t = 0; t < 4; ++t) a[row + g][k + e * t] = x[4 * g + t];
+      }
+    }
   }
-  return values;
+  for (int r = 0; r < mma.bRegisters(); ++r, ++in) {
+    for (int i = 0; i < e; ++i) {
+      const Reals x = elementsOf(**in, mma.b, i);
+      for (int g = 0; g < 8; ++g) {
+#pragma unroll
+        for (int t = 0; t < 4; ++t) b[4 * e * r + e * t + i][g] = x[4 * g + t];
+      }
+    }
+  }
+  // Lane 4g + t holds columns 2t and 2t + 1, so the two together make row g.
+  for (int j = 0; j < mma.sums(); j += 2) {
+    std::array<Reals, 2> sums;
+    for (int i = 0; i < 2; ++i) {
+      sums[i] = elementsOf(*in[(j + i) / mma.c.elements], mma.c, (j + i) % mma.c.elements);
+    }
+    std::array<std::array<double, kColumns>, 8> rows;
+    for (int n = 0; n < 8 * kColumns; ++n) rows[n / kColumns][n % kColumns] = sums[n % 2][n / 2];
+    for (int k = 0; k < mma.k; ++k) {
+#pragma unroll
+      for (int g = 0; g < 8; ++g) {
+#pragma unroll
+        for (int n = 0; n < kColumns; ++n)
+          rows[g][n] = std::fma(a[4 * j + g][k], b[k][n], rows[g][n]);
+      }
+    }
+    for (int n = 0; n < 8 * kColumns; ++n) sums[n % 2][n / 2] = rows[n / kColumns][n % kColumns];
+
+    for (int i = 0; i < 2; ++i) {
+      putSums(values.out[(j + i) / mma.d.elements], sums[i], mma, (j + i) % mma.d.elements);
+    }
+  }
 }
 
 /// The least target that has the instruction, if any has.
@@ -75,6 +116,22 @@ void multiplyAccumulate(Decoder& d) {
   d.info.kind = InstructionClass::Matrix;
   d.info.matrix = {.m = m, .n = kColumns, .k = k, .lhsBits = a.bits, .rhsBits = b.bits};
   d.instruction.compute = [mma](const Values& values) { multiply(mma, values); };
+}
+
+/// One register of a fragment, from an 8x8 matrix of 16-bit elements whose row r was loaded, as
+/// four words, by lane `8 * matrix + r`.
+Register fragmentOf(const Register* rows, int matrix, bool transposes) {
+  Register to;
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    const int g = lane / 4, t = lane % 4;
+    if (!transposes) {
+      to[lane] = rows[t][8 * matrix + g];
+      continue;
+    }
+    const auto half = [&](int row) { return rows[g / 2][8 * matrix + row] >> g % 2 * 16 & 0xffff; };
+    to[lane] = half(2 * t) | half(2 * t + 1) << 16;
+  }
+  return to;
 }
 
 /// What `ldmatrix` and `stmatrix` share. They move 8x8 matrices of 16-bit elements. Lane 8i + r
@@ -157,61 +214,22 @@ constexpr auto kOpcodes = std::to_array<Opcode>({
 
 }  // namespace
 
-// Sums in doubles, where integers are exact, and rounds once. The manual leaves the order and the
-// rounding of a float sum open.
-LW_VECTORISED void multiply(const Mma& mma, const Values& values) {
-  std::array<std::array<double, kDeepest>, kMostRows> a;
-  std::array<std::array<double, kColumns>, kDeepest> b;
-  const Register* const* in = values.in;
-  const int e = mma.a.elements, rowBlocks = mma.m / 8;
-  for (int r = 0; r < mma.aRegisters(); ++r, ++in) {
-    for (int i = 0; i < e; ++i) {
-      const Reals x = elementsOf(**in, mma.a, i);
-      const int row = 8 * (r % rowBlocks), k = 4 * e * (r / rowBlocks) + i;
-      for (int g = 0; g < 8; ++g) {
-#pragma unroll
-        for (int t = 0; t < 4; ++t) a[row + g][k + e * t] = x[4 * g + t];
-      }
-    }
+LW_VECTORISED Reals elementsOf(const Register& from, const Type& type, int element) {
+  if (type.isFloat()) return widen(from, type, element, false);
+  const int bits = type.elementBits();
+  const bool isSigned = type.isSigned();
+  Reals values;
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    values[lane] = static_cast<int32_t>(extend(from[lane] >> element * bits, bits, isSigned));
   }
-  for (int r = 0; r < mma.bRegisters(); ++r, ++in) {
-    for (int i = 0; i < e; ++i) {
-      const Reals x = elementsOf(**in, mma.b, i);
-      for (int g = 0; g < 8; ++g) {
-#pragma unroll
-        for (int t = 0; t < 4; ++t) b[4 * e * r + e * t + i][g] = x[4 * g + t];
-      }
-    }
-  }
-  // Lane 4g + t holds columns 2t and 2t + 1, so the two together make row g.
-  for (int j = 0; j < mma.sums(); j += 2) {
-    std::array<Reals, 2> sums;
-    for (int i = 0; i < 2; ++i) {
-      sums[i] = elementsOf(*in[(j + i) / mma.c.elements], mma.c, (j + i) % mma.c.elements);
-    }
-    std::array<std::array<double, kColumns>, 8> rows;
-    for (int n = 0; n < 8 * kColumns; ++n) rows[n / kColumns][n % kColumns] = sums[n % 2][n / 2];
-    for (int k = 0; k < mma.k; ++k) {
-#pragma unroll
-      for (int g = 0; g < 8; ++g) {
-#pragma unroll
-        for (int n = 0; n < kColumns; ++n)
-          rows[g][n] = std::fma(a[4 * j + g][k], b[k][n], rows[g][n]);
-      }
-    }
-    for (int n = 0; n < 8 * kColumns; ++n) sums[n % 2][n / 2] = rows[n / kColumns][n % kColumns];
+  return values;
+}
 
-    for (int i = 0; i < 2; ++i) {
-      Register& to = values.out[(j + i) / mma.d.elements];
-      if (mma.d.isFloat()) {
-        narrow(to, sums[i], mma.d, (j + i) % mma.d.elements, {});
-        continue;
-      }
-      for (int lane = 0; lane < kWarpSize; ++lane) {
-        const auto sum = static_cast<int64_t>(sums[i][lane]);
-        to[lane] = mma.saturates ? std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX) : sum;
-      }
-    }
+LW_VECTORISED void putSums(Register& to, const Reals& sums, const Mma& mma, int element) {
+  if (mma.d.isFloat()) return narrow(to, sums, mma.d, element, {});
+  for (int lane = 0; lane < kWarpSize; ++lane) {
+    const auto sum = static_cast<int64_t>(sums[lane]);
+    to[lane] = mma.saturates ? std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX) : sum;
   }
 }
 
@@ -219,20 +237,6 @@ void takeWholeWarp(Decoder& d) {
   d.need("sync");
   d.need("aligned");
   d.instruction.convergence = Convergence::Whole;
-}
-
-Register fragmentOf(const Register* rows, int matrix, bool transposes) {
-  Register to;
-  for (int lane = 0; lane < kWarpSize; ++lane) {
-    const int g = lane / 4, t = lane % 4;
-    if (!transposes) {
-      to[lane] = rows[t][8 * matrix + g];
-      continue;
-    }
-    const auto half = [&](int row) { return rows[g / 2][8 * matrix + row] >> g % 2 * 16 & 0xffff; };
-    to[lane] = half(2 * t) | half(2 * t + 1) << 16;
-  }
-  return to;
 }
 
 std::span<const Opcode> matrixOpcodes() { return kOpcodes; }

@@ -1,32 +1,12 @@
-// Loads, stores, asynchronous copies, atomics and fences.
+// Loads, stores and `cp.async`.
 
 #include <algorithm>
 #include <cstring>
 
 #include "emulator/ptx/ops/access.h"
-#include "emulator/ptx/ops/reals.h"
 
 namespace lanewise::emulator::ptx {
 namespace {
-
-struct Ordering {
-  bool isStrong = false, acquires = false, releases = false;
-
-  [[nodiscard]] Coherence coherence() const {
-    return isStrong ? Coherence::Device : Coherence::Unit;
-  }
-};
-
-/// Whether the scope reaches other blocks.
-bool takeScope(Decoder& d) { return d.takeOneOf({"cta", "gpu", "sys"}).value_or(1) != 0; }
-
-Ordering takeOrdering(Decoder& d) {
-  if (d.take("volatile")) return {.isStrong = true};
-  const auto semantics = d.takeOneOf({"relaxed", "acquire", "release", "acq_rel"});
-  if (!semantics) d.take("weak");
-  if (!semantics || !takeScope(d)) return {};
-  return {true, (*semantics & 1) != 0, (*semantics & 2) != 0};
-}
 
 void takeCacheHints(Decoder& d) {
   d.takeOneOf({"ca", "cg", "cs", "lu", "cv", "wb", "wt"});
@@ -35,9 +15,11 @@ void takeCacheHints(Decoder& d) {
   d.takeOneOf({"L2::64B", "L2::128B", "L2::256B"});
 }
 
-/// The last operand, if there is to be one. The emulator has no cache for it to steer.
-void takeCachePolicy(Decoder& d) {
-  if (d.take("L2::cache_hint")) d.source(kB64);
+void prefetch(Decoder& d) {
+  const Space space = takeSpace(d);
+  if (!d.take("tensormap")) d.needOneOf({"L1", "L2", "L2::evict_last", "L2::evict_normal"});
+  d.address(space);
+  d.hasNoEffect();
 }
 
 void createPolicy(Decoder& d) {
@@ -72,19 +54,6 @@ struct LoadOrStore {
   [[nodiscard]] int bytes() const { return count * type.bits / 8; }
 };
 
-/// Takes one element out of staged words, and extends it to 64 bits.
-LW_VECTORISED Register unstage(const Register* words, const Type type, int element) {
-  const int first = element * type.bits;
-  const Register& low = words[first / 32];
-  const Register& high = words[(first + type.bits - 1) / 32];
-  Register to;
-  for (int lane = 0; lane < kWarpSize; ++lane) {
-    const uint64_t value = (low[lane] | uint64_t{high[lane]} << 32) >> first % 32;
-    put(to, lane, extend(value, type.bits, type.isSigned()));
-  }
-  return to;
-}
-
 /// Elements must be staged in order.
 LW_VECTORISED void stage(Register* words, const Register& from, int bits, int element) {
   const int first = element * bits, shift = first % 32;
@@ -112,6 +81,17 @@ void loadParameter(Warp& warp, const LaneAccess& access, Staging& to) {
   });
 }
 
+/// The lanes whose generic addresses were those of parameters, and are now offsets among them.
+LaneMask leaveParameterWindow(Places& places) {
+  LaneMask lanes = 0;
+  forEachLane(places.other, [&](int lane) {
+    if ((places.access.addresses[lane] & -kWindowBytes) != kParameterWindow) return;
+    places.access.addresses[lane] -= kParameterWindow;
+    lanes |= LaneMask{1} << lane;
+  });
+  return lanes;
+}
+
 void load(Decoder& d) {
   const LoadOrStore transfer(d);
   if (transfer.space == Space::Global) d.take("nc");
@@ -126,10 +106,11 @@ void load(Decoder& d) {
     Staging staged = {};
     if (const auto* access = places.only(places.shared)) warp.loadLds(*access, staged.data());
     if (const auto* access = places.only(places.local)) warp.loadScratch(*access, staged.data());
-    if (const auto* access = places.only(places.other);
-        access && transfer.space == Space::Parameter) {
-      loadParameter(warp, *access, staged);
-    } else if (access != nullptr) {
+    const LaneMask parameters = transfer.space == Space::Parameter ? places.other
+                                : transfer.space == Space::Generic ? leaveParameterWindow(places)
+                                                                   : 0;
+    if (const auto* access = places.only(parameters)) loadParameter(warp, *access, staged);
+    if (const auto* access = places.only(places.other & ~parameters)) {
       warp.loadGlobal(*access, staged.data(), transfer.ordering.coherence());
     }
     if (transfer.ordering.acquires) warp.acquireFence();
@@ -238,7 +219,11 @@ void startCopy(Decoder& d) {
 }
 
 void asyncCopy(Decoder& d) {
+  const bool reduces = d.take("reduce");
   d.need("async");
+  if (d.take("bulk")) return bulkCopy(d, reduces);
+  if (reduces) d.need("bulk");
+  if (d.take("mbarrier")) return arriveAfterCopies(d);
   enum Form { Commit, WaitForGroups, WaitForAll };
   const auto form = d.takeOneOf({"commit_group", "wait_group", "wait_all"});
   if (!form) return startCopy(d);
@@ -247,123 +232,24 @@ void asyncCopy(Decoder& d) {
   if (form != Commit) d.info.waits[static_cast<int>(WaitCounter::Load)] = left;
   d.instruction.effect = [=](Warp& warp, const Instruction&, LaneMask) {
     if (!warp.sanitizing()) return;
+    if (warp.block() != nullptr) {
+      if (form != WaitForGroups) warp.timeline().commit(Unit::Copies);
+      if (form != Commit) warp.timeline().finishGroups(Unit::Copies, left);
+      return;
+    }
     if (form != WaitForGroups) warp.issue(WaitCounter::Load);
     if (form != Commit) warp.await(WaitCounter::Load, left);
   };
 }
 
-/// An f32 sum in global memory flushes subnormals, and no other does.
-uint64_t atomicSum(const Type& type, bool isGlobal, uint64_t a, uint64_t b) {
-  Register left = {}, right = {}, sum = {};
-  put(left, 0, a);
-  put(right, 0, b);
-  const bool flush = type == kF32 && isGlobal;
-  for (int element = 0; element < type.elements; ++element) {
-    Reals x = widen(left, type, element, flush);
-    x[0] += widen(right, type, element, flush)[0];
-    narrow(sum, x, type, element, {.flush = flush});
-  }
-  return get<uint64_t>(sum, 0);
-}
-
-enum class Atomic { Add, Min, Max, Increment, Decrement, And, Or, Xor, Exchange, CompareAndSwap };
-
-uint64_t atomicResult(Atomic operation, const Type& type, uint64_t old, uint64_t b, uint64_t c) {
-  const uint64_t sign = type.isSigned() ? 1ULL << (type.bits - 1) : 0;
-  switch (operation) {
-    case Atomic::Add: return old + b;
-    case Atomic::Min: return std::min(old ^ sign, b ^ sign) ^ sign;
-    case Atomic::Max: return std::max(old ^ sign, b ^ sign) ^ sign;
-    case Atomic::Increment: return old >= b ? 0 : old + 1;
-    case Atomic::Decrement: return old == 0 || old > b ? b : old - 1;
-    case Atomic::And: return old & b;
-    case Atomic::Or: return old | b;
-    case Atomic::Xor: return old ^ b;
-    case Atomic::Exchange: return b;
-    case Atomic::CompareAndSwap: return old == b ? c : old;
-  }
-  return old;
-}
-
-/// `red` is `atom` with no result.
-template <bool HasResult>
-void atomic(Decoder& d) {
-  const Space space = takeSpace(d);
-  const Ordering ordering = takeOrdering(d);
-  takeScope(d);
-  const auto operation = static_cast<Atomic>(
-      d.needOneOf({"add", "min", "max", "inc", "dec", "and", "or", "xor", "exch", "cas"}));
-  const Type type = d.type(operation == Atomic::Add  ? "u32 s32 u64 f32 f64 f16 f16x2 bf16 bf16x2"
-                           : operation < Atomic::And ? "u32 s32 u64 s64"
-                                                     : "b32 b16 b64");
-  if (type.isFloat() && type.elementBits() == 16) d.need("noftz");
-  if (space > Space::Shared) d.refuse("works only on global and shared memory");
-  if (HasResult) d.result(type);
-  const Address address = d.address(space);
-  const Slot b = d.source(type), c = operation == Atomic::CompareAndSwap ? d.source(type) : b;
-  d.info.kind =
-      space == Space::Shared ? InstructionClass::LdsWrite : InstructionClass::GlobalAtomic;
-  d.info.bytesPerLane = type.bits / 8;
-  d.info.comparesAndSwaps = operation == Atomic::CompareAndSwap && space != Space::Shared;
-
-  d.instruction.effect = [=](Warp& warp, const Instruction& instruction, LaneMask lanes) {
-    Places places = locate(warp, address, space, lanes, type.bits / 8);
-    const AtomicUpdate update = [&](int lane, uint64_t old) {
-      const auto operand = [&](Slot slot) {
-        return get<uint64_t>(warp.values(slot), lane) & lowBits(type.bits);
-      };
-      return type.isFloat() ? atomicSum(type, hasLane(places.other, lane), old, operand(b))
-                            : atomicResult(operation, type, old, operand(b), operand(c));
-    };
-    const LaneMask undefined = warp.undefinedLanes(b) | warp.undefinedLanes(c);
-    Staging old = {};
-    if (places.local != 0) warp.fail(fault("an atomic's address is in local memory"));
-    if (ordering.releases) warp.releaseFence();
-    if (const auto* access = places.only(places.shared))
-      warp.atomicLds(*access, update, undefined, old.data());
-    if (const auto* access = places.only(places.other))
-      warp.atomicGlobal(*access, update, undefined, old.data());
-    if (ordering.acquires) warp.acquireFence();
-    if (!HasResult) return;
-    const Register undefinedBits = unstage(old.undefined.data(), type, 0);
-    warp.write(instruction.results[0], lanes, unstage(old.values.data(), type, 0),
-               warp.sanitizing() ? &undefinedBits : nullptr);
-  };
-}
-
-void setFence(Decoder& d, bool acquires, bool releases) {
-  d.info.kind = InstructionClass::Other;
-  d.instruction.effect = [=](Warp& warp, const Instruction&, LaneMask) {
-    if (releases) warp.releaseFence();
-    if (acquires) warp.acquireFence();
-  };
-}
-
-void fence(Decoder& d) {
-  if (d.take("proxy")) {  // It orders a thread's own stores before its `wgmma`.
-    d.need("async");
-    d.takeOneOf({"shared::cta", "global"});
-    return setFence(d, false, false);
-  }
-  const auto only = d.takeOneOf({"acquire", "release", "sc", "acq_rel"});
-  const bool reachesOthers = d.needOneOf({"cta", "gpu", "sys"}) != 0;
-  setFence(d, reachesOthers && only != 1, reachesOthers && only != 0);
-}
-
-void memoryBarrier(Decoder& d) {
-  const bool reachesOthers = d.needOneOf({"cta", "gl", "sys"}) != 0;
-  setFence(d, reachesOthers, reachesOthers);
-}
-
 void convertAddress(Decoder& d) {
   const bool fromGeneric = d.take("to");
   const Space space = takeSpace(d);
-  if (space == Space::Generic || space == Space::Parameter) {
-    d.refuse("needs .global, .shared, .local or .const");
-  }
-  const uint64_t window = space == Space::Shared  ? kSharedWindow
-                          : space == Space::Local ? kLocalWindow
-                                                  : 0;
+  if (space == Space::Generic) d.refuse("needs .global, .shared, .local, .const or .param");
+  const uint64_t window = space == Space::Shared      ? kSharedWindow
+                          : space == Space::Local     ? kLocalWindow
+                          : space == Space::Parameter ? kParameterWindow
+                                                      : 0;
   d.operands(d.type("u64"), 1);
   d.instruction.sources.push_back(d.names.constant(fromGeneric ? -window : window, 64));
   d.instruction.compute = eachLane<uint64_t, uint64_t>(std::plus());
@@ -374,11 +260,8 @@ constexpr auto kOpcodes = std::to_array<Opcode>({
     {"ldu", load},
     {"st", store},
     {"cp", asyncCopy},
-    {"atom", atomic<true>},
-    {"red", atomic<false>},
     {"createpolicy", createPolicy},
-    {"fence", fence},
-    {"membar", memoryBarrier},
+    {"prefetch", prefetch},
     {"cvta", convertAddress},
 });
 

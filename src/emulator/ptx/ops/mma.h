@@ -1,6 +1,7 @@
 #pragma once
 
 #include "emulator/ptx/decoder.h"
+#include "emulator/ptx/ops/reals.h"
 
 /// What `mma.sync` and `wgmma` share. matrix_ops.cpp describes the fragments.
 namespace lanewise::emulator::ptx {
@@ -24,13 +25,11 @@ struct Mma {
   [[nodiscard]] int sums() const { return m * kColumns / kWarpSize; }
 };
 
-/// `values.in` has the registers of A, then those of B, then those of C.
-LW_VECTORISED void multiply(const Mma& mma, const Values& values);
+/// Element 0 is in the lowest bits. Unlike `widen`, it takes integers too.
+LW_VECTORISED Reals elementsOf(const Register& from, const Type& type, int element);
+/// Rounds, wraps or saturates one element of D, keeping those below it.
+LW_VECTORISED void putSums(Register& to, const Reals& sums, const Mma& mma, int element);
 
 void takeWholeWarp(Decoder& d);
-
-/// One register of a fragment, from an 8x8 matrix of 16-bit elements whose row r was loaded, as
-/// four words, by lane `8 * matrix + r`.
-Register fragmentOf(const Register* rows, int matrix, bool transposes);
 
 }  // namespace lanewise::emulator::ptx

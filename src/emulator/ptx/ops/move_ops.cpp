@@ -34,6 +34,7 @@ void move(Decoder& d) {
   const Type type = d.type(fmt::format("{} pred", kMovable));
   const int results = partsOf(d.peek(0)), sources = partsOf(d.peek(1));
   const int count = results * sources, bits = type.bits / count;
+  d.instruction.renames = true;
   if (count == 1) {
     d.resultVector(type, 1);
     d.source(type);

@@ -109,6 +109,14 @@ std::optional<int> Names::label(int scope, std::string_view name) const {
   return std::nullopt;
 }
 
+std::span<const std::string_view> Names::branchTargets(int scope, std::string_view name) const {
+  for (; scope >= 0; scope = entry_.scopes[scope].parent) {
+    const auto& lists = entry_.scopes[scope].branchTargets;
+    if (const auto found = lists.find(name); found != lists.end()) return found->second;
+  }
+  return {};
+}
+
 Slot Names::constant(uint64_t value, int bits) {
   const auto [found, isNew] = constants_.try_emplace(value, kernel_.slots);
   if (isNew) kernel_.constants.emplace_back(kernel_.slots++, value);

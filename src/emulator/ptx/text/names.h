@@ -26,6 +26,9 @@ class Names {
   std::optional<Slot> specialRegister(std::string_view name);
   [[nodiscard]] std::optional<Symbol> symbol(std::string_view name) const;
   [[nodiscard]] std::optional<int> label(int scope, std::string_view name) const;
+  /// Empty if there is no such list.
+  [[nodiscard]] std::span<const std::string_view> branchTargets(int scope,
+                                                                std::string_view name) const;
   Slot constant(uint64_t value, int bits);
 
   const Slot sink;       ///< Written, and never read.

@@ -148,6 +148,7 @@ class Parser {
     if (!target.consume_front("sm_") || target.consumeInteger(10, syntax.target)) {
       return expected("a target such as sm_80");
     }
+    syntax.isSpecific = !target.empty();
     advance();
     while (accept(",")) LW_TRY(name());
     LW_TRY(expect(".address_size"));
@@ -236,8 +237,10 @@ class Parser {
         made.requiredBlock = LW_TRY(block());
       } else if (accept(".maxntid")) {
         made.largestBlock = LW_TRY(block());
-      } else if (accept(".minnctapersm") || accept(".maxnreg")) {
-        LW_TRY(count());
+      } else if (accept(".minnctapersm")) {
+        made.leastBlocksPerUnit = LW_TRY(count());
+      } else if (accept(".maxnreg")) {
+        made.mostRegisters = LW_TRY(count());
       } else if (accept(".pragma")) {
         LW_TRY(skipDeclaration());
       } else {
@@ -297,6 +300,12 @@ class Parser {
     return expect(";");
   }
 
+  Status labelList(std::vector<std::string_view>& labels) {
+    do labels.push_back(LW_TRY(name()));
+    while (accept(","));
+    return expect(";");
+  }
+
   Status labelOrStatement(Entry& entry, int scope) {
     Statement made{.position = token_.position, .scope = scope};
     const char* start = token_.text.data();
@@ -304,6 +313,8 @@ class Parser {
     if (token_.kind != Name) return expected("an instruction");
     made.opcode = advance().text;
     if (!made.guard && accept(":")) {
+      if (accept(".branchtargets"))
+        return labelList(entry.scopes[scope].branchTargets[made.opcode]);
       if (entry.scopes[scope].labels.emplace(made.opcode, entry.statements.size()).second)
         return {};
       return errorAt(made.position, fmt::format("label '{}' is defined twice", made.opcode));
@@ -339,8 +350,10 @@ class Parser {
   Result<Operand> enclosed(Operand::Kind kind, std::string_view close) {
     Operand made{.kind = kind, .position = advance().position};
     if (kind == Operand::Kind::List && accept(close)) return made;
-    do made.parts.push_back(LW_TRY(simpleOperand()));
-    while (accept(","));
+    do {
+      const bool isCoordinates = kind == Operand::Kind::Address && token_.text == "{";
+      made.parts.push_back(LW_TRY(isCoordinates ? operand() : simpleOperand()));
+    } while (accept(","));
     LW_TRY(expect(close));
     return made;
   }

@@ -26,7 +26,7 @@ struct Operand {
   enum class Kind {
     Name,     ///< `%r1`, `!%p1`, `%tid.x`, `table+8`
     Literal,  ///< `-1`, `0f3F800000`
-    Address,  ///< `[%rd1+8]`, with one part.
+    Address,  ///< `[%rd1+8]`, with one part, or `[%rd1, {%r1, %r2}]`.
     Vector,   ///< `{%r1, %r2}`
     Pair,     ///< `%r1|%p1`
     List,     ///< `(a, b)`
@@ -76,18 +76,22 @@ struct Scope {
   std::map<std::string_view, int> registerBits;
   std::map<std::string_view, Registers> numbered;  ///< `%r<8>` declares %r0 to %r7.
   std::map<std::string_view, int> labels;          ///< The index of the next statement.
+  std::map<std::string_view, std::vector<std::string_view>> branchTargets;  ///< Lists of labels.
 };
 
 struct Entry {
   std::string_view name;
   std::vector<Variable> parameters, variables;
   std::optional<std::array<uint32_t, 3>> requiredBlock, largestBlock;
+  std::optional<uint32_t> mostRegisters;
+  uint32_t leastBlocksPerUnit = 1;
   std::vector<Scope> scopes;
   std::vector<Statement> statements;  ///< No path runs past the last.
 };
 
 struct Syntax {
-  int target = 0;  ///< 80 for sm_80.
+  int target = 0;           ///< 80 for sm_80.
+  bool isSpecific = false;  ///< As sm_90a is, which has instructions that later GPUs lack.
   Position targetPosition;
   std::vector<Variable> variables;
   std::vector<Entry> entries;
