@@ -1,1 +1,1 @@
-lanewise_folder(timing OPTIMISE PCH none USES lanewise_emulator lanewise_hardware lanewise_bundle)
+lanewise_folder(timing OPTIMISE PCH none USES lanewise_emulator lanewise_hardware lanewise_runtime)

@@ -1,5 +1,8 @@
 #include "timing/loaded_call.h"
 
+#include <set>
+
+#include "runtime/tensor.h"
 #include "support/files.h"
 
 namespace lanewise::timing {
@@ -26,6 +29,11 @@ Status addBuffers(LoadedCall& call, const Bundle& bundle, Sizes sizes,
       Buffer buffer{.bytes = LW_TRY(bytesOf(spec, sizes))};
       if (call.buffers.size() < arguments.size()) buffer.contents = arguments[call.buffers.size()];
       LW_TRY(addBuffer(call, spec.name, buffer));
+      if (!arguments.empty() || !spec.indexBelow) continue;
+      // Zeros would all pick one row or one expert, which the caches then hold.
+      Tensor indices = LW_TRY(Tensor::zeros(spec.type, LW_TRY(shapeOf(spec, sizes))));
+      drawIndices(indices, spec.indexBelow->evaluate(sizes).value_or(0), call.buffers.size());
+      LW_TRY(call.emulator->upload(call.buffers.back().address, indices.data));
     }
   }
   for (const Blob& constant : bundle.constants) {
@@ -59,6 +67,25 @@ Result<std::vector<std::byte>> argumentsOf(const Launch& launch, const Bundle& b
   return std::vector(bytes.begin(), bytes.end());
 }
 
+/// Whether a launch works on nothing but the function's tables of integers, and what has been made
+/// of them. `tables` has the scratch buffers that hold such, and is brought up to date.
+bool makesTables(const Launch& launch, const Bundle& bundle, std::set<int64_t>& tables) {
+  using Kind = KernelArgument::Kind;
+  bool takesTables = false, takesOthers = launch.multiplyAdds.asConstant() != 0;
+  for (const KernelArgument& argument : launch.arguments) {
+    const bool isGiven = argument.kind == Kind::Argument;
+    const bool isTable = isGiven && !isFloat(bundle.arguments[argument.index].type) &&
+                         bitsOf(bundle.arguments[argument.index].type) >= 32;
+    takesTables |= isTable || (argument.kind == Kind::Scratch && tables.contains(argument.index));
+    takesOthers |= argument.kind == Kind::Result || (isGiven && !isTable);
+  }
+  if (!takesTables || takesOthers) return false;
+  for (const KernelArgument& argument : launch.arguments) {
+    if (argument.kind == Kind::Scratch) tables.insert(argument.index);
+  }
+  return true;
+}
+
 }  // namespace
 
 Result<LoadedCall> loadCall(const Bundle& bundle, Sizes sizes, const Target& target,
@@ -68,6 +95,7 @@ Result<LoadedCall> loadCall(const Bundle& bundle, Sizes sizes, const Target& tar
   LW_TRY(addBuffers(call, bundle, sizes, contents));
   call.modules.resize(bundle.modules.size());
   call.launches = LW_TRY(launchesFor(bundle, sizes));
+  std::set<int64_t> tables;
   for (const Launch* launch : call.launches) {
     std::unique_ptr<DeviceModule>& module = call.modules[launch->module];
     if (!module) module = LW_TRY(call.emulator->load(asBytes(bundle.modules[launch->module].data)));
@@ -80,7 +108,8 @@ Result<LoadedCall> loadCall(const Bundle& bundle, Sizes sizes, const Target& tar
                              .geometry = geometry,
                              .arguments = std::move(arguments),
                              .buffers = call.buffers,
-                             .maySkim = contents.empty()});
+                             .maySkim = contents.empty(),
+                             .makesTables = makesTables(*launch, bundle, tables)});
   }
   return call;
 }

@@ -99,6 +99,10 @@ Result<Profile> profileAll(std::span<const Subject> subjects, std::span<const Bu
     const LaunchProfile& launch =
         profile.launches.emplace_back(profileOf(record, observation, target, options));
     profile.counted += launch.counted;
+    if (subject.makesTables) {
+      LW_TRY(subject.kernel.launch(subject.geometry, subject.arguments, nullptr));
+      subject.emulator.takeLaunches();
+    }
     if (!launch.modelled) continue;
     seconds += launch.modelled->seconds;
     std::ranges::transform(touched, observation.traffic.touchedBytes, touched.begin(), std::plus());

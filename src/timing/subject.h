@@ -27,6 +27,8 @@ struct Subject {
   std::span<const Buffer> buffers;
   /// Whether the data that a loop loads is known not to steer the kernel.
   bool maySkim = false;
+  /// Whether later launches may be steered by what it writes, so that all of it must be run.
+  bool makesTables = false;
 
   /// An index into `buffers`, or their number for private scratch and all else.
   [[nodiscard]] size_t bufferAt(DeviceAddress address) const {
