@@ -187,14 +187,23 @@ class Sampler {
     const size_t fair = positions.size();
     positions.push_back(sample_.workgroups - 1);
     sample_.tallies.clear();
+    int multiplying = 0;
     for (size_t i = 0; i < positions.size(); ++i) {
       const uint64_t workgroup = workgroupAt(positions[i]);
       if (!counted_.contains(workgroup))
         counted_.emplace(workgroup, LW_TRY(recordAsFirst(workgroup, counting_)));
-      if (i < fair)
-        addTallies(sample_.tallies, counted_[workgroup], 1.0 * sample_.workgroups / fair);
+      if (i == fair) continue;
+      addTallies(sample_.tallies, counted_[workgroup], 1.0 * sample_.workgroups / fair);
+      multiplying += multiplies(counted_[workgroup]) ? 1 : 0;
     }
+    sample_.multiplyingShare = multiplying > 0 ? 1.0 * multiplying / fair : 1;
     return {};
+  }
+
+  [[nodiscard]] bool multiplies(const Recording& recording) const {
+    return std::ranges::any_of(launch_.kernel->instructions, [&](const InstructionInfo& each) {
+      return each.kind == InstructionClass::Matrix && recording.tallies[each.index].executions > 0;
+    });
   }
 
   /// The first, unless another is clearly heavier.

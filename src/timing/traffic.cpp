@@ -258,8 +258,9 @@ class TrafficEstimator {
     const double written =
         std::max(usual_[buffer].written * sample_.workgroups,
                  finisher_[buffer].written * sample_.workgroups / sample_.finisherPeriod);
-    return std::min(static_cast<double>(facts.bytes),
-                    std::max(fetchedBytes(traffic, buffer, together), written));
+    return std::min(
+        static_cast<double>(facts.bytes),
+        std::max(fetchedBytes(traffic, buffer, together) * sample_.multiplyingShare, written));
   }
 
   /// Workgroups whose loops differ in length look alike in a glimpse. So the buffer's size is
