@@ -118,9 +118,13 @@ class AmdPlatform : public Platform {
   Status finish(llvm::Module& module, llvm::TargetMachine& machine, bool listAssembly,
                 KernelCode& code) const override {
     llvm::for_each(module, keepConversionsApart);
+    const bool hasSoftCopies = llvm::any_of(module, [](const llvm::Function& each) {
+      return each.getIntrinsicID() == llvm::Intrinsic::amdgcn_softwqm;
+    });
     const auto generate = [&](llvm::Module& consumed, llvm::CodeGenFileType type) {
-      return runCodeGenerator(consumed, machine, type,
-                              [&](llvm::TargetPassConfig& passes) { editPasses(passes); });
+      return runCodeGenerator(consumed, machine, type, [&](llvm::TargetPassConfig& passes) {
+        editPasses(passes, hasSoftCopies);
+      });
     };
     if (listAssembly)
       code.assembly =
@@ -302,7 +306,7 @@ class AmdPlatform : public Platform {
   }
 
  private:
-  void editPasses(llvm::TargetPassConfig& passes) const {
+  void editPasses(llvm::TargetPassConfig& passes, bool hasSoftCopies) const {
     const Architecture& architecture = *target_.architecture;
     std::unique_ptr<llvm::Pass> waits = architecture.family == Family::Rdna4
                                             ? makeAluWaitPass()
@@ -316,10 +320,12 @@ class AmdPlatform : public Platform {
       passes.insertPass(&llvm::TwoAddressInstructionPassID, makeSumInPlacePass().release());
     }
     // LLVM's scheduler takes a seventh of its time. With the loop's order pinned, it gains nothing
-    // unless there are chains of arithmetic to overlap, or registers are short.
+    // unless there are chains of arithmetic to overlap, or registers are short. The pass that
+    // lowers `softwqm` is tied to it, and would be skipped too.
     const bool isRoomy = architecture.registersPerWave > architecture.generalRegisters &&
                          config_.waves <= architecture.simdsPerUnit;
-    if (config_.interleaves && product_ && longestProgram_ <= kShortProgram && isRoomy)
+    if (config_.interleaves && product_ && longestProgram_ <= kShortProgram && isRoomy &&
+        !hasSoftCopies)
       passes.disablePass(&llvm::MachineSchedulerID);
   }
 
