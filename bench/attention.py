@@ -36,18 +36,21 @@ DTYPES = {
 }
 
 
-def _zeros(kind: str, *extents: int) -> NDArray[np.generic]:
+def zeros(kind: str, *extents: int) -> NDArray[np.generic]:
     return np.zeros(extents, DTYPES[kind])
 
 
-def _seconds(tools: Tools, *words: str | Path, inputs: Sequence[NDArray[np.generic]] = ()) -> float:
+def modelled(tools: Tools, *words: str | Path, inputs: Sequence[NDArray[np.generic]] = ()) -> Json:
     with tempfile.TemporaryDirectory() as folder:
         files = [Path(folder, f"{index}.npy") for index in range(len(inputs))]
         for file, array in zip(files, inputs, strict=True):
             np.save(file, array)
         given = (f"--input={file}" for file in files)
-        profile = tools.lanewise("profile", *words, *given, "--device", "emulator")
-    return float(profile["modelled_seconds"])
+        return tools.lanewise("profile", *words, *given, "--device", "emulator")
+
+
+def _seconds(tools: Tools, *words: str | Path, inputs: Sequence[NDArray[np.generic]] = ()) -> float:
+    return float(modelled(tools, *words, inputs=inputs)["modelled_seconds"])
 
 
 def _dense(shape: Shape) -> str:
@@ -69,10 +72,10 @@ def paged_seconds(tools: Tools, shape: Shape, chip: str) -> float:
         f"page_size={PAGE_SIZE},table_width={max(counts)},block={1 << block.bit_length() - 1}"
     )
     cache = (shape.cache, sum(counts), PAGE_SIZE, shape.kv_heads)
-    inputs = [_zeros(shape.type, tokens, shape.heads, shape.size)]
-    inputs += [_zeros(*cache, shape.size), _zeros(*cache, shape.value_size), table]
+    inputs = [zeros(shape.type, tokens, shape.heads, shape.size)]
+    inputs += [zeros(*cache, shape.size), zeros(*cache, shape.value_size), table]
     inputs += [np.array(x, np.int32) for x in (shape.starts(0), [k for _, k in shape.lengths])]
-    inputs += [_zeros("f32", shape.heads)] * shape.sinks
+    inputs += [zeros("f32", shape.heads)] * shape.sinks
     return _seconds(tools, problem, "-t", chip, inputs=inputs)
 
 
@@ -97,15 +100,15 @@ def _aiter_seconds(tools: Tools, shape: Shape, chip: str) -> float | None:
     return float(tools.profile(bundle)["modelled_seconds"])
 
 
-def _reading_seconds(tools: Tools, shape: Shape, chip: str) -> float:
-    """The roofline of the cache's bytes, and an empty launch."""
+def reading_seconds(tools: Tools, count: int, chip: str, launches: int = 1) -> float:
+    """The roofline of so many bytes, and empty launches."""
     empty = tools.lanewise("profile", "1x1x1", "-t", chip, "--device", "emulator")
     its_bytes = 2 + 2 + 4
     per_byte = empty["roofline_memory_seconds"] / its_bytes
-    return float(shape.cache_bytes * per_byte + empty["modelled_seconds"])
+    return float(count * per_byte + launches * empty["modelled_seconds"])
 
 
-def _cell(seconds: float, against: float | None) -> str:
+def cell(seconds: float, against: float | None) -> str:
     ratio = f" ({number(seconds / against)})" if against else ""
     return f"{1e6 * seconds:,.1f}{ratio}"
 
@@ -114,7 +117,7 @@ def prefill(tools: Tools, _: Store) -> Table:
     table = [["Shape", *NAMES]]
     for shape in (each for each in shapes() if each.kind != "decode"):
         times = ((own_seconds(tools, shape, c), _aiter_seconds(tools, shape, c)) for c in NAMES)
-        table.append([shape.name, *(_cell(*each) for each in times)])
+        table.append([shape.name, *(cell(*each) for each in times)])
     return table
 
 
@@ -126,7 +129,8 @@ def decode(tools: Tools, _: Store) -> Table:
             ways[f"{shape.name}, paged"] = paged_seconds
         for name, seconds in ways.items():
             cells = (
-                _cell(seconds(tools, shape, c), _reading_seconds(tools, shape, c)) for c in NAMES
+                cell(seconds(tools, shape, c), reading_seconds(tools, shape.cache_bytes, c))
+                for c in NAMES
             )
             table.append([name, *cells])
     return table
@@ -141,7 +145,7 @@ def _try_triton(tools: Tools, shape: Shape, chip: str, setting: triton_attention
             triton_attention.save_attention(shape, CHIPS[chip], setting, bundle)
             compiling = time.process_time() - started
             tensors = triton_attention.tensors_of(shape)[:4] if shape.is_ragged else []
-            inputs = [_zeros(kind, *extents) for _, kind, extents in tensors]
+            inputs = [zeros(kind, *extents) for _, kind, extents in tensors]
             seconds = _seconds(tools, bundle, inputs=inputs and inputs + tables)
         except (CompileError, Failure):
             return {}
@@ -163,13 +167,15 @@ def _best_triton(tools: Tools, shape: Shape, chip: str) -> Json:
 
 
 def _beside_triton(tools: Tools, names: Iterable[str], chips: Sequence[str]) -> Table:
-    table = [["Shape", *chips]]
+    table = [["Shape", *chips, "Compile time"]]
     by_name = {shape.name: shape for shape in shapes()}
-    for name in names:
-        table.append([name])
-        for chip in chips:
-            best = _best_triton(tools, by_name[name], chip)["seconds"]
-            table[-1].append(number(own_seconds(tools, by_name[name], chip) / best))
+    for shape in map(by_name.__getitem__, names):
+        theirs = {chip: _best_triton(tools, shape, chip) for chip in chips}
+        times = (own_seconds(tools, shape, chip) / best["seconds"] for chip, best in theirs.items())
+        with tempfile.TemporaryDirectory() as folder:
+            ours = tools.compile_problem([_dense(shape)], CHIPS[chips[0]], Path(folder, "bundle"))
+        compiling = ours.cpu_seconds / theirs[chips[0]]["compiling"]
+        table.append([shape.name, *map(number, times), number(compiling)])
     return table
 
 

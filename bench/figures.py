@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from bench import attention
+from bench import attention, experts
 from bench.assembly import over_assembly
 from bench.convolutions import beside_iree
 from bench.documents import Table, number
 from bench.dynamic import dynamic
-from bench.layers import layers
+from bench.layers import FOLDER, layers, workloads
 from bench.peers.store import Store
 from bench.peers.triton_peer import Config
 from bench.problem import CHIPS, Chip, Matmul, rows
@@ -98,6 +98,18 @@ def _compiling_equal_products(tools: Tools, count: int) -> Usage:
         return _typical(lambda: tools.compile_problem([str(source)], MI300X, bundle))
 
 
+def _slowest_quantised(tools: Tools) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+
+        def seconds(row: dict[str, str]) -> float:
+            words = [str(FOLDER / f"{row['name']}.mlir"), "--data-tiling", "rhs"]
+            return _typical(
+                lambda: tools.compile_problem(words, MI300X, Path(folder, "bundle"))
+            ).cpu_seconds
+
+        return max(map(seconds, workloads("quantised")))
+
+
 def compile_cost(tools: Tools, _: Store) -> Table:
     ours = _compiling(tools, SQUARE)
     theirs = _typical(lambda: usage_of(triton_command(SQUARE, MI300X, LARGE_TILE)))
@@ -112,6 +124,11 @@ def compile_cost(tools: Tools, _: Store) -> Table:
         ("Lanewise over Triton, CPU seconds", ours.cpu_seconds, theirs.cpu_seconds),
         ("Lanewise over Triton, MiB", ours.mebibytes, theirs.mebibytes),
         ("Ten times each extent, one schedule, CPU seconds", large.cpu_seconds, small.cpu_seconds),
+        (
+            "The slowest quantised layer over Triton's product, CPU seconds",
+            _slowest_quantised(tools),
+            theirs.cpu_seconds,
+        ),
         ("64 equal products over one, CPU seconds", many.cpu_seconds, one.cpu_seconds),
     ]
     return [["Figure", "This", "Over", "Ratio"]] + [
@@ -186,5 +203,6 @@ SECTIONS: dict[str, Callable[[Tools, Store], Table]] = {
     "attention-prefill": attention.prefill,
     "attention-decode": attention.decode,
     "attention-triton": attention.beside_triton,
+    "experts": experts.layer,
     "calibration": calibration,
 }

@@ -35,14 +35,17 @@ def _yardstick(tools: Tools, chip: str, against: str, profile: Json) -> float:
     return seconds
 
 
+def workloads(kind: str) -> list[dict[str, str]]:
+    with (FOLDER / "workloads.tsv").open() as file:
+        return [row for row in csv.DictReader(file, delimiter="\t") if row["kind"] == kind]
+
+
 def layers(kind: str, *options: str) -> Callable[[Tools, Store], Table]:
     """The table of one kind of layer, under these options. What misses its limit is bold."""
 
     def measure(tools: Tools, _: Store) -> Table:
-        with (FOLDER / "workloads.tsv").open() as file:
-            rows = [row for row in csv.DictReader(file, delimiter="\t") if row["kind"] == kind]
         table = [["Layer", "Limit", *CHIPS]]
-        for row in rows:
+        for row in workloads(kind):
             cells = [row["name"], f"{row['limit']} in {row['launches']}"]
             for chip in CHIPS:
                 profile = _profile(tools, chip, str(FOLDER / f"{row['name']}.mlir"), *options)

@@ -5,6 +5,7 @@ from ._arrays import Array, load_packed, to_device
 from ._attention import attention, paged_attention
 from ._contract import einsum, matmul
 from ._core import VERSION, DeviceError, Error, InputError
+from ._experts import grouped_matmul, moe
 from ._gpu import release_memory
 from ._kernel import Kernel, Layout, compile, load
 from ._launch import Finding, Launch, SanitizerError, launch
@@ -26,11 +27,13 @@ __all__ = [
     "attention",
     "compile",
     "einsum",
+    "grouped_matmul",
     "launch",
     "linear",
     "load",
     "load_packed",
     "matmul",
+    "moe",
     "paged_attention",
     "quantize",
     "release_memory",

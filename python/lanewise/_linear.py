@@ -28,7 +28,7 @@ class _Product(NamedTuple):
     """All that a layout of the weights depends on."""
 
     weights: str
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     lhs_type: str
     lhs_format: str | None  # Of activations that are given as codes and scales.
     quantize_lhs: str | None

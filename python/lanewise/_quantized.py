@@ -1,9 +1,10 @@
 """Quantised weights: from a layer's tensors, from a checkpoint, or rounded from plain ones."""
 
+import copy
 import itertools
 import sys
 import weakref
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, Literal
 
@@ -42,9 +43,9 @@ def _on_host(array: Any) -> NDArray[Any]:
 
 
 def _frozen(array: NDArray[Any]) -> NDArray[Any]:
-    copy = np.array(array, order="C")
-    copy.flags.writeable = False
-    return copy
+    own = np.array(array, order="C")
+    own.flags.writeable = False
+    return own
 
 
 class Quantized:
@@ -95,6 +96,10 @@ class Quantized:
             for name, each in tensors.items()
             if each is not None and name not in _OF_THE_RESULT
         }
+        if experts := _experts_in(given):
+            return cls.stack(
+                cls.from_tensors(format, each, group=group, bits=bits, v2=v2) for each in experts
+            )
         return cls(Layer(format_name(format), given), Hints(group, bits, bool(v2)), quantize_lhs)
 
     @classmethod
@@ -119,12 +124,17 @@ class Quantized:
         except InputError as error:
             raise InputError(f"the layer '{name}' of '{path}': {error}") from None
 
+    @staticmethod
+    def stack(experts: "Iterable[Quantized]") -> "Quantized":
+        """The weights [experts, n, k] of `moe` and `grouped_matmul`, from one for each expert."""
+        return _Stack(list(experts))
+
     @property
     def format(self) -> str:
         return self._stored.format
 
     @property
-    def shape(self) -> tuple[int, int]:
+    def shape(self) -> tuple[int, ...]:
         return self._stored.shape
 
     @property
@@ -173,6 +183,49 @@ class Quantized:
             self.quantize_lhs = usual.get(self.format, "fp8,static")
 
 
+class _Stack(Quantized):
+    """Each of its tensors has the experts as a first dimension."""
+
+    def __init__(self, experts: list[Quantized]) -> None:
+        if not experts or any(type(each) is not Quantized for each in experts):
+            raise InputError("a stack takes one or more quantised matrices")
+        first = experts[0]
+        for number, each in enumerate(experts):
+            if (each.spelling, each.shape) != (first.spelling, first.shape):
+                raise InputError(f"expert {number} is {each}, but expert 0 is {first}")
+        self._stored = copy.copy(first._stored)
+        self._stored.tensors = {
+            name: _frozen(np.stack([each.tensors[name] for each in experts]))
+            for name in first.tensors
+        }
+        self._count, self.bias, self.quantize_lhs = len(experts), None, None
+        self._lhs_scales, self._prepared = {}, {}
+        self._take_handle()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self._count, *self._stored.shape)
+
+    def dequantize(self, dtype: Any = np.float32) -> NDArray[Any]:
+        values, one = np.empty(self.shape, DTYPES[type_name(dtype)]), copy.copy(self._stored)
+        for number in range(self._count):
+            one.tensors = {name: each[number, ...] for name, each in self.tensors.items()}
+            values[number] = dequantize(one)
+        return values
+
+
+def _experts_in(tensors: Tensors) -> list[Tensors]:
+    """Each expert's part of the tensors, if their codes have a dimension for the experts."""
+    ranks = {"weight": 3, "weight_packed": 3, "qweight": 3, "blocks": 4}
+    codes = [each for name, each in tensors.items() if each.ndim == ranks.get(name)]
+    if not codes:
+        return []
+    for name, each in tensors.items():
+        if each.shape[:1] != codes[0].shape[:1]:
+            raise InputError(f"there are {len(codes[0])} experts, but '{name}' is {each.shape}")
+    return [{name: x[e, ...] for name, x in tensors.items()} for e in range(len(codes[0]))]
+
+
 _HANDLES = itertools.count()
 _BY_HANDLE: weakref.WeakValueDictionary[int, Quantized] = weakref.WeakValueDictionary()
 
@@ -194,9 +247,14 @@ def quantize(
 ) -> Quantized:
     """Rounds a weight [n, k] to the nearest values of a format, with no calibration.
 
+    Experts' weights [experts, n, k] give a stack.
     `group` is a length, a block such as (128, 128), "row" or "tensor". `bits` is GPTQ's.
     """
     format, matrix = format_name(format), _on_host(weight)
+    if matrix.ndim == 3 and matrix.size > 0:
+        return Quantized.stack(
+            quantize(each, format, group=group, bits=bits, asymmetric=asymmetric) for each in matrix
+        )
     if matrix.ndim != 2 or matrix.size == 0:
         raise InputError(f"the weight has the shape {matrix.shape}, but must be a matrix [n, k]")
     if type_name(matrix.dtype) not in (*FLOATS, "f64"):

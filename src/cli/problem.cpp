@@ -9,7 +9,7 @@
 #include "bundle/manifest.h"
 #include "bundle/own_files.h"
 #include "cli/progress.h"
-#include "frontend/import/attention/shorthand.h"
+#include "frontend/import/field_reader.h"
 #include "frontend/import/source_file.h"
 #include "hardware/identify.h"
 #include "runtime/devices.h"
@@ -47,7 +47,7 @@ Options ProblemArguments::options() {
   return {
       {"PROBLEM",
        &shorthand_.problem,
-       "A .mlir file, - for standard input, a bundle, MxNxK, an einsum or attention:...",
+       "A .mlir file, - for standard input, a bundle, MxNxK, an einsum, attention:... or moe:...",
        "",
        {},
        true},
@@ -135,7 +135,7 @@ bool ProblemArguments::isSteered() const {
 // An einsum's letter is first given its extent, which may be `?`, and then the value to run with.
 ProblemArguments::SizeWords ProblemArguments::sizeWords() const {
   const bool einsum = isShorthand() && shorthand_.problem.find(',') != std::string::npos &&
-                      !looksLikeAttention(shorthand_.problem);
+                      FieldReader::kindOf(shorthand_.problem).empty();
   SizeWords words;
   for (const std::string& list : sizes_) {
     const std::string plain = withPlainSigns(list);

@@ -140,6 +140,9 @@ double secondsOfProduct(gemm::Problem problem, const CompileOptions& options) {
   target.chip = &chip;
   const auto ranked = gemm::rankSchedules(problem, target, options.gemm.constraints, 1);
   if (!ranked) return INFINITY;
+  // Rows that each workgroup folds are so few that their prologue hides behind the weights' loads.
+  if (problem.folding.folds > 0 && !problem.folding.isInLoop)
+    return ranked->front().estimate.seconds;
   return std::max(ranked->front().estimate.seconds,
                   withPrologueExposed(asWritten, target, ranked->front()));
 }

@@ -73,6 +73,23 @@ def LookupOp : Lw_Op<"lookup", [ElementOf<"result">]> {
   let hasVerifier = 1;
 }
 
+def ViewOp : Lw_Op<"view", [Pure, AllTypesMatch<["buffer", "result"]>]> {
+  let summary = "A buffer from a place on that is known only when the kernel runs";
+  let description = [{
+    An `lw.read` of it is an `lw.lookup` whose `shift` and `valid` do not change along k. A product
+    can then load that operand as it does any other. Expert `%id` has its weights at:
+
+    ```mlir
+    %shift = arith.muli %id, %c65536 : i64
+    %own = lw.view %weights + %shift if %in_range {multiple = 65536} : memref<?xf16>
+    %w = lw.read %own[<n * 256 + k of 65536>] : memref<?xf16>
+    ```
+  }];
+  let arguments = (ins Lw_Buffer:$buffer, I64:$shift, I1:$valid, I64Attr:$multiple);
+  let results = (outs Lw_Buffer:$result);
+  let assemblyFormat = "$buffer `+` $shift `if` $valid attr-dict `:` type($buffer)";
+}
+
 def CodeValueOp : Lw_Op<"code_value", [Pure, AttrSizedOperandSegments]> {
   let summary = "The number that a quantised value's code stands for";
   let description = [{

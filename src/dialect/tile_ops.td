@@ -38,6 +38,22 @@ def StoreOp : Lw_Op<"store"> {
   let hasVerifier = 1;
 }
 
+def ShiftOp : Lw_Op<"shift", [Pure, AllTypesMatch<["buffer", "result"]>]> {
+  let summary = "`lw.view` for a load or a copy: each row of its tile has a shift of its own";
+  let description = [{
+    `shifts` and `valid` have the layout of that tile, without k and any other axis that they do not
+    change along. With one element, the shift goes to the base address, and may pass 2 GiB.
+  }];
+  let arguments = (ins Lw_Buffer:$buffer, Lw_Registers:$shifts, Lw_Registers:$valid,
+                       I64Attr:$multiple);
+  let results = (outs Lw_Buffer:$result);
+  let assemblyFormat = [{
+    $buffer `+` $shifts `if` $valid attr-dict `:` type($buffer) `,` qualified(type($shifts)) `,`
+    qualified(type($valid))
+  }];
+  let hasVerifier = 1;
+}
+
 def GatherOp : Lw_Op<"gather", [Pure]> {
   let summary = "Reads each element of a tile from an offset of its own";
   let description = [{

@@ -23,7 +23,28 @@ TileLayout without(TileLayout layout, Axis axis) {
   return layout;
 }
 
+TileLayout layoutOfShifts(TileLayout loaded, const PerAxis<bool>& along) {
+  // A copy's lanes may take their k's in an order that depends on their rows.
+  for (const Dim in : kPositionDims) {
+    for (Point& basis : loaded.linear[in]) {
+      if (basis[Axis::M] != 0 || basis[Axis::N] != 0) basis ^= Point(Dim::K, basis[Dim::K]);
+    }
+  }
+  for (const Axis axis : kTileAxes) {
+    if (!along[axis]) loaded = without(std::move(loaded), axis);
+  }
+  return loaded;
+}
+
 namespace lw {
+
+std::optional<Shift> shiftOf(mlir::Value buffer) {
+  auto op = buffer.getDefiningOp<ShiftOp>();
+  if (!op) return std::nullopt;
+  const TileLayout& layout = layoutOf(op.getShifts());
+  return Shift{{.m = layout.extent(Axis::M) > 1, .n = layout.extent(Axis::N) > 1},
+               static_cast<int64_t>(op.getMultiple())};
+}
 
 mlir::Type TileType::parse(mlir::AsmParser& parser) {
   mlir::Type element;

@@ -148,6 +148,21 @@ LogicalResult verifyFragments(MmaOp op, const Instruction& instruction) {
 
 }  // namespace
 
+LogicalResult ShiftOp::verify() {
+  const TileType shifts = getShifts().getType(), valid = getValid().getType();
+  if (!shifts.getElementType().isInteger(64) || !valid.getElementType().isInteger(1) ||
+      shifts.getLayout() != valid.getLayout())
+    return emitOpError("needs shifts of i64 and conditions of i1, in one layout");
+  for (Operation* user : (*this)->getUsers()) {
+    auto copy = dyn_cast<LdsCopyOp>(user);
+    if (!copy && !isa<LoadOp>(user)) return emitOpError("is only for loads and copies");
+    const TileType tile = copy ? cast<TileType>(copy.getThrough()) : tileOf(user->getResult(0));
+    if (shifts.getLayout() != layoutOfShifts(tile.getLayout(), shiftOf(*this)->along))
+      return emitOpError("needs its shifts laid out as the rows that are loaded");
+  }
+  return success();
+}
+
 LogicalResult LoadOp::verify() { return verifyWindow(*this, getType()); }
 LogicalResult StoreOp::verify() { return verifyWindow(*this, getValue().getType()); }
 

@@ -9,6 +9,7 @@
 #include "frontend/limits.h"
 #include "frontend/match/zero_points.h"
 #include "frontend/refusal.h"
+#include "kernels/views.h"
 
 namespace lanewise {
 namespace {
@@ -34,6 +35,10 @@ void listConvolutions(FormedProgram& program, Arrangement arrangement, const Pro
       program.convolutions[number->second].kernels.push_back(i);
   }
   if (arrangement.changesAny) program.rewrites.insert(Rewrite::ArrangeConvolutions);
+}
+
+bool takesItsLookups(const FormedKernel& kernel) {
+  return !kernel.contraction() || lookUpThroughViews(kernel.contraction());
 }
 
 /// Names the kernels, and lets their intermediate tensors share memory.
@@ -89,10 +94,13 @@ Result<Program> formContractions(ModuleOp module, const ImportOptions& options) 
                        !options.asWritten.contains(Rewrite::FuseAttention);
   const bool merges = options.judge && options.fusing != Fusing::None &&
                       !options.asWritten.contains(Rewrite::MergeProducts);
+  const bool looksUp = func::FuncOp(function)
+                           .walk([](tensor::ExtractOp) { return WalkResult::interrupt(); })
+                           .wasInterrupted();
   // A value that proves impossible to index into goes through memory, first by a kernel with long
   // rows, then by ones with simpler indices.
   const auto formWith = [&](const DenseSet<Value>& stored,
-                            const DenseSet<Operation*>& gathering) -> Result<FormedProgram> {
+                            const Gathering& gathering) -> Result<FormedProgram> {
     Separations separations;
     for (int attempt = 1;; ++attempt) {
       const Separations before = separations;
@@ -102,7 +110,7 @@ Result<Program> formContractions(ModuleOp module, const ImportOptions& options) 
           buildProgram(function, shapes, plan, separations, names, gathering);
       if (program && attends && fuseAttention(program->formed, program->interface, options.judge))
         program->rewrites.insert(Rewrite::FuseAttention);
-      if (program && hasGatheringProduct(program->formed))
+      if (program && !llvm::all_of(program->formed, takesItsLookups))
         return refuse(function, "has a lookup in an operand of a product");
       if (program && merges)
         program->rewrites.merge(mergeKernels(program->formed, program->interface, options));
@@ -113,9 +121,14 @@ Result<Program> formContractions(ModuleOp module, const ImportOptions& options) 
     }
   };
   const auto form = [&](const DenseSet<Value>& stored) {
-    Result<FormedProgram> copying = formWith(stored, {});
-    const auto gathering = copying ? opsThatCouldGather(copying->formed) : DenseSet<Operation*>();
-    if (gathering.empty()) return copying;
+    Gathering gathering;
+    Result<FormedProgram> copying = formWith(stored, gathering);
+    if (!copying && looksUp) {
+      gathering.throughViews = false;
+      copying = formWith(stored, gathering);
+    }
+    if (copying) gathering.freely = opsThatCouldGather(copying->formed);
+    if (gathering.freely.empty()) return copying;
     Result<FormedProgram> inPlace = formWith(stored, gathering);
     return inPlace ? std::move(inPlace) : std::move(copying);
   };

@@ -29,10 +29,11 @@ std::optional<Polynomial> plainStride(const IndexForm& form, Axis axis) {
   return part.terms().begin()->second;
 }
 
-bool mayStraddle(const Access& access, Axis axis, int length) {
-  if (!access.bounds.empty() || (axis != Axis::K && !plainStride(access.offset, Axis::K))) {
+bool mayStraddle(const Transfer& transfer, Axis axis, int length) {
+  const Access& access = transfer.access;
+  if (transfer.shift || !access.bounds.empty() ||
+      (axis != Axis::K && !plainStride(access.offset, Axis::K)))
     return false;
-  }
   return std::ranges::all_of(straddleMargins(access, axis), [&](const Polynomial& margin) {
     return margin.constant().value_or(length) >= length;
   });
@@ -73,6 +74,7 @@ IndexForm withNibblesInOrder(const IndexForm& offset, const NibbleOrder& order) 
 
 Run runAlong(const Transfer& transfer, Axis axis, const Polynomial& extent, VectorRules rules) {
   const Access& access = transfer.access;
+  if (transfer.shift && transfer.shift->along[axis]) return {};
   const bool isNibble = bitsOf(transfer.type) == 4;
   if (const auto order =
           isNibble && axis == Axis::K ? nibbleOrderOf(access.offset) : std::nullopt) {
@@ -91,12 +93,13 @@ Run runAlong(const Transfer& transfer, Axis axis, const Polynomial& extent, Vect
   int64_t length = std::min<int64_t>(span / run.repeat, rules.maxBytes * 8 / bitsOf(transfer.type));
   if (!rules.unaligned || isNibble) {
     int64_t alignment = twosIn(rest.constant());
+    if (transfer.shift) alignment = std::min(alignment, twosIn(transfer.shift->multiple));
     for (const auto& [quotient, coefficient] : rest.terms())
       alignment = std::min(alignment, twosIn(coefficient));
     if (!rules.unaligned || alignment == 1) length = std::min(length, alignment);
   }
   run.length = static_cast<int>(std::max<int64_t>(length, 1));
-  while (run.straddles(extent) && !(rules.unaligned && mayStraddle(access, axis, run.length))) {
+  while (run.straddles(extent) && !(rules.unaligned && mayStraddle(transfer, axis, run.length))) {
     run.length /= 2;
   }
   return run;

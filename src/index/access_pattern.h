@@ -8,10 +8,17 @@
 
 namespace lanewise {
 
+/// A further offset that is known only when the kernel runs, as that of an expert's weights is.
+struct Shift {
+  PerAxis<bool> along;   ///< Whether it changes along m and n. It never does along k.
+  int64_t multiple = 0;  ///< Of the elements.
+};
+
 /// A kernel's reads or writes of one buffer.
 struct Transfer {
   Access access;
   ElementType type = ElementType::F32;
+  std::optional<Shift> shift;
 };
 
 /// How an access behaves within any aligned stretch of one axis. Both counts are powers of two.

@@ -5,6 +5,7 @@
 #include "dialect/directives.h"
 #include "dialect/kernel.h"
 #include "kernels/lookup_runs.h"
+#include "kernels/views.h"
 #include "target/decoding.h"
 
 namespace lanewise {
@@ -65,9 +66,26 @@ Value FusedTiles::input(Value scalar) {
   return known_[scalar] = tile;
 }
 
+Value FusedTiles::bufferOf(lw::ReadOp read) {
+  auto view = read.getBuffer().getDefiningOp<lw::ViewOp>();
+  if (!view) return read.getBuffer();
+  const mlir::OpBuilder::InsertionGuard guard(tiles_);
+  if (site_.stage) tiles_.setInsertionPoint(tiles_.getInsertionBlock()->getParentOp());
+  const PerAxis<bool> along = shiftOf(view).along;
+  FusionSite rows{layoutOfShifts(site_.layout, along), {site_.origin.batch}};
+  for (const Axis axis : kRowAxes) {
+    if (along[axis])
+      std::tie(rows.origin[axis], rows.limits[axis]) =
+          std::tie(site_.origin[axis], site_.limits[axis]);
+  }
+  const Tiles places = FusedTiles(tiles_, rows).of({view.getShift(), view.getValid()});
+  return lw::ShiftOp::create(tiles_, view.getType(), view.getBuffer(), places[0], places[1],
+                             view.getMultiple());
+}
+
 Value FusedTiles::load(lw::ReadOp read) {
   const Access access = read.getAccess().getValue().inUnitsOf(Axis::K, site_.kUnit);
-  BufferTile from{read.getBuffer(), lw::AccessAttr::get(tiles_.getContext(), access), site_.origin,
+  BufferTile from{bufferOf(read), lw::AccessAttr::get(tiles_.getContext(), access), site_.origin,
                   site_.limits};
   if (site_.stage && site_.hoistsLoads && !read.getAccess().getValue().uses(Axis::K)) {
     const mlir::OpBuilder::InsertionGuard guard(tiles_);

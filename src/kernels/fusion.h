@@ -51,6 +51,7 @@ class FusedTiles {
   void computeGroupValues(mlir::Block& block, mlir::Value wanted);
   mlir::Value decode(lw::CodeValueOp op, mlir::Type type);
   mlir::Value widenedByWords(mlir::Value scalar);
+  mlir::Value bufferOf(lw::ReadOp read);
   mlir::Value load(lw::ReadOp read);
   mlir::Value gather(lw::LookupOp lookup);
   mlir::Value withinLimits(mlir::Value conditions);

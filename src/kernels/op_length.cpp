@@ -11,7 +11,7 @@ namespace arith = mlir::arith;
 
 double lengthOf(mlir::Operation* op) {
   constexpr double kHardwareFunction = 5, kFunction = 14, kErf = 22, kRoundingToBf16 = 5;
-  if (isa<arith::ConstantOp, lw::ReadOp, lw::WriteOp, lw::YieldOp>(op)) return 0;
+  if (isa<arith::ConstantOp, lw::ReadOp, lw::ViewOp, lw::WriteOp, lw::YieldOp>(op)) return 0;
   auto fast = dyn_cast<arith::ArithFastMathInterface>(op);
   if (fast && fast.getFastMathFlagsAttr() &&
       bitEnumContainsAll(fast.getFastMathFlagsAttr().getValue(), arith::FastMathFlags::afn))

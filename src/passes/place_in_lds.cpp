@@ -49,6 +49,20 @@ Staging stagingFor(lw::ConvertLayoutOp convert, const Architecture& architecture
                    lw::pathOf(convert) == Path::Async);
 }
 
+/// The buffer for a copy, whose lanes may take other rows than those of the load would have.
+Value withShiftsFor(const TileLayout& through, Value buffer) {
+  auto shift = buffer.getDefiningOp<lw::ShiftOp>();
+  if (!shift) return buffer;
+  const TileLayout layout = layoutOfShifts(through, lw::shiftOf(buffer)->along);
+  if (layout == lw::layoutOf(shift.getShifts())) return buffer;
+  Builder before(shift.getLoc(), shift);
+  const auto moved = [&](Value tile) {
+    return lw::ConvertLayoutOp::create(before, lw::tileOf(tile).withLayout(layout), tile);
+  };
+  return lw::ShiftOp::create(before, buffer.getType(), shift.getBuffer(), moved(shift.getShifts()),
+                             moved(shift.getValid()), shift.getMultiple());
+}
+
 /// The copy writes zeros past the end of k itself, so it takes the place of a mask.
 Status copy(Builder& builder, Value tile, const TileLayout& through, Value lds, Value slot) {
   if (auto mask = tile.getDefiningOp<lw::MaskOp>(); mask && !mask.getFill())
@@ -58,9 +72,9 @@ Status copy(Builder& builder, Value tile, const TileLayout& through, Value lds, 
     return badInput(
         "only a tile that is loaded in that step, and not changed, can be copied straight into "
         "LDS");
-  lw::LdsCopyOp::create(builder, load.getBuffer(), load.getAccess(), load.getOrigin(),
-                        load.getLimitsAttr(), load.getLast(), load.getLive(), lds, slot,
-                        mlir::TypeAttr::get(load.getType().withLayout(through)))
+  lw::LdsCopyOp::create(builder, withShiftsFor(through, load.getBuffer()), load.getAccess(),
+                        load.getOrigin(), load.getLimitsAttr(), load.getLast(), load.getLive(), lds,
+                        slot, mlir::TypeAttr::get(load.getType().withLayout(through)))
       ->setDiscardableAttrs(load->getDiscardableAttrDictionary());
   return {};
 }

@@ -14,14 +14,15 @@ void Addressing::addAssumptions(const Transfer& transfer, bool isRead,
   }
   // Without a descriptor, a masked load reads the start of its buffer, unless it may branch.
   const bool descriptors = architecture.hasBufferDescriptors && addressBits == 32;
-  if (!access.bounds.empty() && !descriptors && vectorBytes > 1)
+  if ((transfer.shift || !access.bounds.empty()) && !descriptors && vectorBytes > 1)
     to.push_back({Assumption::Kind::LongRows, {access.elements}, 1});
   if (addressBits == 64) return;
 
   // The margin is for the last vector, and keeps clear of the offset that stands for "nothing".
   const int64_t limit = ((int64_t{1} << 31) - 4096) * 8 / bitsOf(transfer.type);
   Assumption near{Assumption::Kind::NearOffsets, {access.elements}, limit};
-  if (auto reach = reachOf(access, tile, extents.k)) near.sizes.push_back(*reach);
+  if (auto reach = reachOf(access, tile, extents.k); reach && !transfer.shift)
+    near.sizes.push_back(*reach);
   to.push_back(near);
 }
 

@@ -71,8 +71,9 @@ def test_ocp_fp8_takes_the_fp8_instruction_of_gfx942_with_minus_zero_and_nan(cli
 @pytest.mark.parametrize("shape", [(3, 50, 352), (256, 128, 512)])
 def test_gfx950_applies_mx_scales_in_the_instruction(cli, lhs, rhs, shape):
     product = CodedProduct(lhs, rhs, shape)
-    is_exact(cli, product, "-t", "gfx950")
-    assert "v_mfma_scale_f32" in assembly(cli, product, "-t", "gfx950")
+    options = ["-t", "gfx950"] + ["--set=instruction=v_mfma_f32_16x16x128_f8f6f4"] * (shape[0] < 16)
+    is_exact(cli, product, *options)
+    assert "v_mfma_scale_f32" in assembly(cli, product, *options)
 
 
 @pytest.mark.parametrize("target", ["gfx942", "gfx950", "gfx1201", "sm_89"])

@@ -232,10 +232,11 @@ Status emitOp(Emitter& emitter, mlir::Operation* op) {
     return badInput("a loop or a branch may pass on only tiles");
   Status status;
   llvm::TypeSwitch<mlir::Operation*>(op)
-      .Case<lw::LoadOp, lw::StoreOp, lw::IotaOp, lw::ArriveOp, lw::LdsWriteOp, lw::LdsReadOp,
-            lw::ZerosOp, lw::MapOp, lw::MaskOp, lw::SliceOp, lw::ExpandOp, lw::CollapseOp,
-            lw::MmaOp, lw::DecodeOp, lw::GatherOp, lw::AlertOp, lw::ReduceOp, lw::BroadcastOp,
-            lw::RelabelOp, lw::UniformOp, lw::AnyOp>([&](auto known) { emit(emitter, known); })
+      .Case<lw::ShiftOp, lw::LoadOp, lw::StoreOp, lw::IotaOp, lw::ArriveOp, lw::LdsWriteOp,
+            lw::LdsReadOp, lw::ZerosOp, lw::MapOp, lw::MaskOp, lw::SliceOp, lw::ExpandOp,
+            lw::CollapseOp, lw::MmaOp, lw::DecodeOp, lw::GatherOp, lw::AlertOp, lw::ReduceOp,
+            lw::BroadcastOp, lw::RelabelOp, lw::UniformOp, lw::AnyOp>(
+          [&](auto known) { emit(emitter, known); })
       .Case<lw::LdsBufferOp, lw::LdsCopyOp, lw::ConvertLayoutOp, scf::ForOp, scf::IfOp>(
           [&](auto known) { status = emit(emitter, known); })
       .Case([&](lw::BarrierOp) { emitter.platform.barrier(); })

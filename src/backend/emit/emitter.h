@@ -47,6 +47,7 @@ struct Emitter {
 /// Emits every op of a block but its terminator.
 Status emitBlock(Emitter& emitter, mlir::Block& block);
 
+void emit(Emitter& emitter, lw::ShiftOp op);
 void emit(Emitter& emitter, lw::LoadOp op);
 void emit(Emitter& emitter, lw::StoreOp op);
 void emit(Emitter& emitter, lw::GatherOp op);

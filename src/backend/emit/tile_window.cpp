@@ -17,7 +17,33 @@ Value* roundDown(IrBuilder& builder, Value* value, int multiple) {
   return builder.CreateSub(value, builder.CreateURem(value, builder.getInt32(multiple)));
 }
 
+Value* shiftInBytes(Emitter& emitter, lw::ShiftOp op, int reg) {
+  IrBuilder& builder = emitter.builder;
+  Value* elements = scalarAt(emitter, op.getShifts(), reg);
+  const int bits = bitsOf(*elementTypeOf(op.getType().getElementType()));
+  return bits == 4 ? builder.CreateAShr(elements, 1)
+                   : builder.CreateMul(elements, builder.getInt64(bits / 8));
+}
+
 }  // namespace
+
+/// A shift that all lanes share moves the buffer. Others are added to each lane's offsets.
+void emit(Emitter& emitter, lw::ShiftOp op) {
+  IrBuilder& builder = emitter.builder;
+  Value* start = emitter.scalar(op.getBuffer());
+  if (lw::shiftOf(op)->along == PerAxis<bool>()) {
+    Value* isValid = builder.CreateTrunc(scalarAt(emitter, op.getValid(), 0), builder.getInt1Ty());
+    Value* bytes = builder.CreateSelect(isValid, shiftInBytes(emitter, op, 0), builder.getInt64(0));
+    const auto half = [&](int from) {
+      Value* word = builder.CreateTrunc(builder.CreateLShr(bytes, from), builder.getInt32Ty());
+      return builder.CreateShl(builder.CreateZExt(emitter.platform.uniform(word), bytes->getType()),
+                               from);
+    };
+    Value* low = half(0);
+    start = builder.CreatePtrAdd(start, builder.CreateOr(low, half(32)));
+  }
+  emitter.scalar(op) = start;
+}
 
 TilePoints::TilePoints(Emitter& emitter, const TileLayout& layout, mlir::ValueRange origin)
     : emitter_(emitter), builder_(emitter.builder), layout_(layout) {
@@ -117,18 +143,20 @@ Value* TilePoints::sum(const Parts& parts) {
   return builder_.CreateAdd(builder_.CreateAdd(parts.lane, base), parts.step);
 }
 
-TileWindow::TileWindow(Emitter& emitter, Value* buffer, const Access& access,
+TileWindow::TileWindow(Emitter& emitter, mlir::Value buffer, const Access& access,
                        mlir::ValueRange origin, lw::ExtentsAttr limits, lw::TileType type)
     : points(emitter, type.getLayout(), origin),
       emitter_(emitter),
       builder_(emitter.builder),
-      buffer_(buffer),
+      buffer_(emitter.scalar(buffer)),
+      shift_(buffer.getDefiningOp<lw::ShiftOp>()),
       access_(access),
       layout_(type.getLayout()),
       elementBits_(type.getElementBits()),
       offsetType_(builder_.getIntNTy(emitter.config.addressBits)) {
   if (limits) limits_ = limits.getValue();
-  const Transfer transfer{access, elementTypeOf(type.getElementType()).value()};
+  const Transfer transfer{access, elementTypeOf(type.getElementType()).value(),
+                          lw::shiftOf(buffer)};
   const VectorRules rules{
       std::min(emitter.config.vectorBytes, emitter.architecture.maxLoadBits / 8),
       emitter.architecture.unalignedGlobalAccess};
@@ -188,6 +216,18 @@ TilePoints::Parts TileWindow::bytesTo(const PerAxis<int>& element, Value** nibbl
           builder_.CreateTrunc(builder_.CreateLShr(nibbles, 1), offsetType_)};
 }
 
+void TileWindow::addShift(const PerAxis<int>& element, GlobalAddress& address) {
+  const TileLayout& layout = lw::layoutOf(shift_.getShifts());
+  const PerAxis<bool> along = lw::shiftOf(shift_)->along;
+  const int reg = layout.registerOf({.m = along.m ? element.m : 0, .n = along.n ? element.n : 0});
+  address.valid = builder_.CreateAnd(
+      address.valid,
+      builder_.CreateTrunc(scalarAt(emitter_, shift_.getValid(), reg), builder_.getInt1Ty()));
+  if (along == PerAxis<bool>()) return;
+  address.lane = builder_.CreateAdd(
+      address.lane, builder_.CreateTrunc(shiftInBytes(emitter_, shift_, reg), offsetType_));
+}
+
 GlobalAddress TileWindow::address(const PerAxis<int>& element, Value** nibble) {
   TilePoints::Parts parts = bytesTo(element, nibble);
   // Each part is an offset that exists only if the first point has the lowest.
@@ -205,6 +245,7 @@ GlobalAddress TileWindow::address(const PerAxis<int>& element, Value** nibble) {
     Value* holds = builder_.CreateICmpULT(index, emitter_.valueOf(bound.extent, offsetType_));
     address.valid = builder_.CreateAnd(address.valid, holds);
   }
+  if (shift_) addShift(element, address);
   address.alignment =
       emitter_.architecture.unalignedGlobalAccess ? std::max(elementBits_ / 8, 1) : bytes();
   return address;

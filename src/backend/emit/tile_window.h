@@ -45,8 +45,8 @@ class TileWindow {
  public:
   template <class Op>
   TileWindow(Emitter& emitter, Op op, lw::TileType type)
-      : TileWindow(emitter, emitter.scalar(op.getBuffer()), op.getAccess().getValue(),
-                   op.getOrigin(), op.getLimitsAttr(), type) {}
+      : TileWindow(emitter, op.getBuffer(), op.getAccess().getValue(), op.getOrigin(),
+                   op.getLimitsAttr(), type) {}
 
   /// The axis that accesses run along, and their elements.
   [[nodiscard]] Axis axis() const { return axis_; }
@@ -71,13 +71,15 @@ class TileWindow {
   TilePoints points;
 
  private:
-  TileWindow(Emitter& emitter, llvm::Value* buffer, const Access& access, mlir::ValueRange origin,
+  TileWindow(Emitter& emitter, mlir::Value buffer, const Access& access, mlir::ValueRange origin,
              lw::ExtentsAttr limits, lw::TileType type);
+  void addShift(const PerAxis<int>& element, GlobalAddress& address);
   TilePoints::Parts bytesTo(const PerAxis<int>& element, llvm::Value** nibble);
 
   Emitter& emitter_;
   IrBuilder& builder_;
   llvm::Value* buffer_;
+  lw::ShiftOp shift_;  ///< Null unless the buffer comes from one.
   Access access_;
   std::optional<NibbleOrder> nibbleOrder_;  ///< If set, `access_` has them in order instead.
   const TileLayout& layout_;

@@ -7,7 +7,8 @@
 //  - A global load follows the last use of the registers that it refills, which leaves it a whole
 //    trip to arrive.
 //  - Partial sums are scaled a few matrix instructions after they are made, at an even pace.
-//  - Arithmetic comes just before whatever needs it, but that of addresses fills earlier gaps.
+//  - Arithmetic comes just before whatever needs it, but that of addresses fills earlier gaps. So
+//    does that of a long prologue, such as decoding.
 #include "backend/order/interleave.h"
 
 #include <llvm/IR/CFG.h>
@@ -100,13 +101,20 @@ class Interleaver {
     sortByTime(anchors_, times_);
 
     builder.SetInsertPoint(&stop_);
+    const bool spreadsPrologue = hasLongPrologue();
     Role previous = Role::Matrix;
+    int slots = pace_.freeSlots;
     for (const auto [index, op] : llvm::enumerate(anchors_)) {
-      const bool isGap = previous == Role::Matrix && roles_[op] == Role::Matrix;
+      const bool multiplies = roles_[op] == Role::Matrix;
+      const bool isGap = previous == Role::Matrix && multiplies;
+      int filled = isGap ? fillGap(index, platform) : 0;
+      if (multiplies && spreadsPrologue)
+        filled += fillWithPrologue(index, slots - filled, filled > 0, platform);
       if (isGap
-              ? fillGap(index, platform)
+              ? filled > 0
               : roles_[op] != previous || (previous != Role::Barrier && previous != Role::Scaling))
         platform.pinOrder();
+      slots = multiplies ? pace_.freeSlots : slots - 1;
       previous = roles_[op];
       place(op);
     }
@@ -367,8 +375,8 @@ class Interleaver {
   }
 
   /// Between two matrix instructions, starts on the addresses of the accesses that come soon. All
-  /// at once they would keep the next matrix instruction waiting. Returns whether there were any.
-  bool fillGap(size_t next, Platform& platform) {
+  /// at once they would keep the next matrix instruction waiting. Returns how many it placed.
+  int fillGap(size_t next, Platform& platform) {
     int placed = 0;
     const auto take = [&](Op* op) {
       while (Op* ready = placed < pace_.freeSlots ? nextIndexingFor(op) : nullptr) {
@@ -382,7 +390,63 @@ class Interleaver {
       if (roles_[op] != Role::Matrix) take(op);
     }
     if (horizon >= end_ && stop_.isTerminator()) take(&stop_);
-    return placed > 0;
+    return placed;
+  }
+
+  /// Whether it is an instruction that works on an operand, and not just a new name for registers.
+  [[nodiscard]] bool isPrologue(Op* op) {
+    return isArithmetic(op) && !isIndexing(op) &&
+           !isa<llvm::BitCastInst, llvm::ExtractElementInst, llvm::InsertElementInst,
+                llvm::ShuffleVectorInst>(op);
+  }
+
+  [[nodiscard]] bool hasLongPrologue() {
+    const auto count =
+        llvm::count_if(llvm::make_first_range(roles_), [&](Op* op) { return isPrologue(op); });
+    return static_cast<double>(count) >= kLongPrologue * end_ / pace_.matrix;
+  }
+
+  /// Places what `op` needs and what has its operands by `now`, while there are `slots`. Returns
+  /// whether all of that is placed. `stuck` has the ops that are known not to be ready.
+  bool placeAhead(Op* op, double now, int& slots, llvm::SmallPtrSetImpl<Op*>& stuck) {
+    bool isReady = true;
+    for (Value* operand : op->operand_values()) {
+      auto* source = dyn_cast<Op>(operand);
+      if (!source || !roles_.contains(source)) continue;
+      if (const Role role = roles_[source]; role != Role::Arithmetic) {
+        isReady &= placed_.contains(source) &&
+                   (role == Role::Load ||
+                    (role == Role::Read && times_[source] + pace_.ldsLatency <= now));
+      } else if (!placed_.contains(source)) {
+        if (stuck.contains(source) || !placeAhead(source, now, slots, stuck) || slots <= 0) {
+          stuck.insert(source);
+          isReady = false;
+          continue;
+        }
+        slots -= isPrologue(source) ? 1 : 0;
+        place(source);
+      }
+    }
+    return isReady;
+  }
+
+  /// The same as `fillGap`, for the operands of the writes and the matrix instructions that come
+  /// soon.
+  int fillWithPrologue(size_t next, int slots, bool isPinned, Platform& platform) {
+    if (slots <= 0) return 0;
+    Op* before = stop_.getPrevNode();
+    const double now = times_[anchors_[next]];
+    int left = slots;
+    llvm::SmallPtrSet<Op*, 32> stuck;
+    for (Op* op : llvm::drop_begin(anchors_, next)) {
+      if (times_[op] > now + kPrologueLead * pace_.matrix || left <= 0) break;
+      if (roles_[op] == Role::Write || roles_[op] == Role::Matrix) placeAhead(op, now, left, stuck);
+    }
+    if (left < slots && !isPinned) {
+      platform.pinOrder();
+      if (told_.of(*stop_.getPrevNode()) == Role::Pin) stop_.getPrevNode()->moveAfter(before);
+    }
+    return slots - left;
   }
 
   /// Moves an op to the end, after whatever it needs that is not there yet.
@@ -404,6 +468,8 @@ class Interleaver {
   static constexpr double kSlicesWhileCopying = 1.2;
   /// By so many matrix instructions at most, an address is worked out before it is needed.
   static constexpr double kIndexingLead = 16;
+  /// The same for a prologue, which is long from so many instructions for each matrix instruction.
+  static constexpr double kPrologueLead = 20, kLongPrologue = 0.4;
 
   llvm::BasicBlock& block_;
   Op& stop_;

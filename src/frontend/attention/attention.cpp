@@ -150,11 +150,4 @@ DenseSet<Operation*> opsThatCouldGather(std::span<const FormedKernel> kernels) {
   return ops;
 }
 
-bool hasGatheringProduct(std::span<const FormedKernel> kernels) {
-  return llvm::any_of(kernels, [](const FormedKernel& kernel) {
-    lw::ContractionOp product = kernel.contraction();
-    return product && (looksUp(product.getLhs()) || looksUp(product.getRhs()));
-  });
-}
-
 }  // namespace lanewise::frontend

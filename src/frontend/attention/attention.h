@@ -10,11 +10,9 @@ namespace lanewise::frontend {
 /// say which roundings moved. False if nothing was replaced.
 bool fuseAttention(std::vector<FormedKernel>& kernels, const Bundle& interface, const Judge& judge);
 
-/// A product takes no lookups, so an operand that has some is copied by a kernel of its own. But
-/// attention does, and this finds the ops of those that read such a copy, as of a paged cache.
+/// A product takes no lookups that change along k, so such an operand is copied by a kernel of its
+/// own. But attention does, and this finds the ops of those that read such a copy, as of a paged
+/// cache.
 llvm::DenseSet<mlir::Operation*> opsThatCouldGather(std::span<const FormedKernel> kernels);
-
-/// Whether a product that is not part of an attention has a lookup in an operand.
-bool hasGatheringProduct(std::span<const FormedKernel> kernels);
 
 }  // namespace lanewise::frontend

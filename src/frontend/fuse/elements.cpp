@@ -1,5 +1,6 @@
 #include "frontend/fuse/elements.h"
 
+#include "dialect/attention.h"
 #include "dialect/directives.h"
 #include "frontend/import/function.h"
 #include "frontend/limits.h"
@@ -70,7 +71,7 @@ Result<Value> Elements::load(Value value, const IndexForm& offset) {
                                      productOf(context_.shapes.of(value)), value.getType());
   // What unpacks an operand may be spelt with a list of shifts.
   const DenseElementsAttr table = asShortTable(value);
-  if (!mayLookUp_ && table && table.getElementType().isInteger() &&
+  if (lookups_ != Lookups::Any && table && table.getElementType().isInteger() &&
       element.getDefiningOp<lw::ReadOp>())
     element.getDefiningOp()->setAttr(lw::kValues, table);
   return element;
@@ -287,7 +288,7 @@ Result<SmallVector<Value>> Elements::step(Operation* op, ValueRange operands) {
 
 Result<Value> Elements::ofElement(tensor::ExtractOp extract, ValueRange positions) {
   const DenseElementsAttr table = asShortTable(extract.getTensor());
-  if (!mayLookUp_ && table && !table.empty() && positions.size() == 1 &&
+  if (lookups_ != Lookups::Any && table && !table.empty() && positions.size() == 1 &&
       !kernel_.formOf(positions[0]) && kernel_.bounds().empty())
     return chooseFromTable(kernel_.ops(), table, positions[0]);
   TensorIndex index;
@@ -304,7 +305,8 @@ Result<Value> Elements::ofElement(tensor::ExtractOp extract, ValueRange position
 }
 
 IndexForm Elements::runTimeIndex(Operation* op, Value index, const Polynomial& extent) {
-  if (mayLookUp_) return kernel_.runTimeIndex(index, extent);
+  if (lookups_ == Lookups::Any || (lookups_ == Lookups::Steady && !lw::variesAlong(index, Axis::K)))
+    return kernel_.runTimeIndex(index, extent);
   context_.separations.try_emplace(outermost(op)->getResult(0), Separation{.failures = 1});
   context_.isIncomplete = true;
   return {};

@@ -12,6 +12,9 @@ namespace lanewise::frontend {
 /// kernel.
 class Elements {
  public:
+  /// Which indices may come from tables. A product's operands take those that are the same along k.
+  enum class Lookups { None, Steady, Any };
+
   /// What the regions of one kernel share.
   struct Context {
     mlir::Operation* op;  ///< That the kernel is made for.
@@ -44,8 +47,8 @@ class Elements {
   };
 
   /// `group` is the one whose results this region computes, or -1.
-  Elements(Context& context, int group, bool mayLookUp = true)
-      : context_(context), kernel_(context.kernel), group_(group), mayLookUp_(mayLookUp) {}
+  Elements(Context& context, int group, Lookups lookups = Lookups::Any)
+      : context_(context), kernel_(context.kernel), group_(group), lookups_(lookups) {}
 
   /// Gives a value of the group its element at the current point.
   void define(mlir::Value value, mlir::Value element);
@@ -100,7 +103,7 @@ class Elements {
   Context& context_;
   KernelBuilder& kernel_;
   int group_;
-  bool mayLookUp_;
+  Lookups lookups_;
   llvm::DenseMap<mlir::Value, std::vector<Known>> known_;
 };
 

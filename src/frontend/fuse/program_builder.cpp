@@ -26,8 +26,7 @@ struct Output {
 class ProgramBuilder {
  public:
   ProgramBuilder(func::FuncOp function, Shapes shapes, const FusionPlan& plan,
-                 Separations& separations, const ValueNames& names,
-                 const DenseSet<Operation*>& gathering)
+                 Separations& separations, const ValueNames& names, const Gathering& gathering)
       : function_(function),
         shapes_(std::move(shapes)),
         plan_(plan),
@@ -119,28 +118,31 @@ class ProgramBuilder {
            productOf(shapes_.of(value)).constant().value_or(INT64_MAX) <= kMaxAxisExtent;
   }
 
-  /// Whether the value's rows are a half, a third or a quarter of those of the product before it. A
-  /// kernel with the product's own rows may then become part of its epilogue.
-  [[nodiscard]] bool mayCombineColumns(Value value) const {
+  /// If the value's rows are a half, a third or a quarter of those of the product before it: that
+  /// product's batches and rows. A kernel over them may then become part of its epilogue.
+  [[nodiscard]] std::optional<PerAxis<std::vector<int>>> axesOfProduct(Value value) const {
     const Extents extents = shapes_.of(value);
-    const int latest = plan_[value].latest;
+    const int latest = plan_[value].latest, last = static_cast<int>(extents.size()) - 1;
     if (latest < 0 || extents.empty() || !plan_.groups()[latest].product ||
         separationOf(value).failures > 0)
-      return false;
+      return std::nullopt;
     const PerAxis<Polynomial>& product = plan_.groups()[latest].space.extents();
-    return productOf(std::span(extents).first(extents.size() - 1)) == product.m &&
-           llvm::any_of(llvm::seq(2, 5),
-                        [&](int runs) { return extents.back() * runs == product.n; });
+    PerAxis<std::vector<int>> axes{.n = {last}};
+    Polynomial batches = 1, rows = 1;
+    for (const int dimension : llvm::seq(last)) {
+      const bool isBatch = batches != product.batch;
+      (isBatch ? axes.batch : axes.m).push_back(dimension);
+      (isBatch ? batches : rows) = (isBatch ? batches : rows) * extents[dimension];
+    }
+    const auto divides = [&](int runs) { return extents.back() * runs == product.n; };
+    if (batches != product.batch || rows != product.m || llvm::none_of(llvm::seq(2, 5), divides))
+      return std::nullopt;
+    return axes;
   }
 
   [[nodiscard]] Space spaceOfElements(Value value) const {
     const Extents extents = shapes_.of(value);
-    if (!isCopyInRows(value) && mayCombineColumns(value)) {
-      const int last = static_cast<int>(extents.size()) - 1;
-      PerAxis<std::vector<int>> axes{.n = {last}};
-      llvm::append_range(axes.m, llvm::seq(last));
-      return {extents, axes};
-    }
+    if (const auto own = axesOfProduct(value); own && !isCopyInRows(value)) return {extents, *own};
     if (!isCopyInRows(value)) return elementwiseSpace(extents, separationOf(value));
     PerAxis<std::vector<int>> axes;
     llvm::append_range(axes.m, llvm::seq(static_cast<int>(extents.size())));
@@ -228,7 +230,11 @@ class ProgramBuilder {
     KernelBuilder& kernel = context.kernel;
     const auto multiply = [&](Region& region, ArrayRef<Value> factors) -> Result<Value> {
       kernel.enter(region);
-      Elements elements(context, -1, gathering_.contains(group.op));
+      using enum Elements::Lookups;
+      Elements elements(context, -1,
+                        gathering_.freely.contains(group.op) ? Any
+                        : gathering_.throughViews            ? Steady
+                                                             : None);
       Value product;
       for (const Value factor : factors) {
         const Value value = LW_TRY(elements.inBody(group.op, factor, context.loops()));
@@ -315,7 +321,7 @@ class ProgramBuilder {
   const FusionPlan& plan_;
   Separations& separations_;
   const ValueNames& names_;
-  const DenseSet<Operation*>& gathering_;
+  const Gathering& gathering_;
   FormedProgram program_;
   std::map<Stage, std::vector<Output>> pending_;
   DenseMap<Value, KernelArgument> homes_;
@@ -327,7 +333,7 @@ class ProgramBuilder {
 
 Result<FormedProgram> buildProgram(func::FuncOp function, const Shapes& shapes,
                                    const FusionPlan& plan, Separations& separations,
-                                   const ValueNames& names, const DenseSet<Operation*>& gathering) {
+                                   const ValueNames& names, const Gathering& gathering) {
   return ProgramBuilder(function, shapes, plan, separations, names, gathering).build();
 }
 

@@ -14,11 +14,15 @@ struct FormedProgram : Program {
   Producers producers;
 };
 
-/// The kernels of a plan. On a failure, `separations` may gain a value that is at fault. Only the
-/// `gathering` products may have lookups in their operands.
+/// Which lookups the operands of products may have. The others are launched beforehand.
+struct Gathering {
+  bool throughViews = true;                 ///< Those that are the same along k (kernels/views.h).
+  llvm::DenseSet<mlir::Operation*> freely;  ///< The products that may have any.
+};
+
+/// The kernels of a plan. On a failure, `separations` may gain a value that is at fault.
 Result<FormedProgram> buildProgram(mlir::func::FuncOp function, const Shapes& shapes,
                                    const FusionPlan& plan, Separations& separations,
-                                   const ValueNames& names,
-                                   const llvm::DenseSet<mlir::Operation*>& gathering = {});
+                                   const ValueNames& names, const Gathering& gathering);
 
 }  // namespace lanewise::frontend

@@ -34,11 +34,15 @@ Result<TensorSpec> describe(func::FuncOp function, const Shapes& shapes, Value v
   const bool isSigned =
       element.isSignedInteger() || (attributes && attributes.contains("lanewise.signed"));
   const auto random = attributes ? attributes.getAs<StringAttr>("lanewise.random") : StringAttr();
-  return TensorSpec{.name = std::move(name),
-                    .type = *type,
-                    .shape = shapes.hostShapeOf(value),
-                    .isSigned = isSigned,
-                    .randomBytes = random ? random.str() : ""};
+  const auto below = attributes ? attributes.getAs<IntegerAttr>("lanewise.below") : IntegerAttr();
+  return TensorSpec{
+      .name = std::move(name),
+      .type = *type,
+      .shape = shapes.hostShapeOf(value),
+      .isSigned = isSigned,
+      .indexBelow =
+          below ? std::optional<Expr>(below.getValue().getLimitedValue(INT64_MAX)) : std::nullopt,
+      .randomBytes = random ? random.str() : ""};
 }
 
 }  // namespace

@@ -96,8 +96,22 @@ TextScalar operator&(const TextScalar& a, int b) { return a.apply("arith.andi", 
 TextScalar operator>>(const TextScalar& a, int b) { return a >> a.like(b); }
 TextScalar operator<<(const TextScalar& a, int b) { return a.apply("arith.shli", a.like(b)); }
 
+TextScalar operator&(const TextScalar& a, const TextScalar& b) { return a.apply("arith.andi", b); }
+
+TextScalar lesser(const TextScalar& one, const TextScalar& other) {
+  return one.apply("arith.minsi", other);
+}
+
+TextScalar greater(const TextScalar& one, const TextScalar& other) {
+  return one.apply("arith.maxsi", other);
+}
+
+TextScalar quotient(const TextScalar& number, int64_t by) {
+  return number.apply("arith.divui", number.like(static_cast<double>(by)));
+}
+
 TextScalar TextBody::read(const TextTensor& tensor) {
-  return read(tensor, commaSeparated(tensor.labels));
+  return read(tensor, commaSeparated(tensor.labels.substr(tensor.isBatched ? 1 : 0)));
 }
 
 TextScalar TextBody::read(const TextTensor& tensor, std::string_view indices) {
@@ -105,7 +119,9 @@ TextScalar TextBody::read(const TextTensor& tensor, std::string_view indices) {
       std::ranges::count(inputs_, tensor.name, [](const Input& each) { return each.tensor.name; });
   std::string element = fmt::format("%{}_element", tensor.name);
   if (earlier > 0) element += std::to_string(earlier + 1);
-  inputs_.push_back({tensor, std::string(indices), element});
+  const std::string batch(tensor.isBatched ? 1 : 0, tensor.labels[0]);
+  const std::string_view comma = batch.empty() || indices.empty() ? "" : ", ";
+  inputs_.push_back({tensor, fmt::format("{}{}{}", batch, comma, indices), element});
   return {this, element, tensor.type};
 }
 
@@ -162,6 +178,17 @@ std::string TextFunction::typeOf(const TextTensor& tensor) const {
 
 TextTensor TextFunction::argument(std::string name, std::string labels, ElementType type,
                                   std::string_view attribute) {
+  if (const std::optional<Stack> stack = std::exchange(stack_, std::nullopt)) {
+    const TextTensor all = argument(stack->prefix + name, stack->label + labels, type, attribute);
+    TextTensor taken = each(all.name + "_taken", stack->choices.labels + labels, [&](TextBody& at) {
+      std::vector indices = {at.read(stack->choices)};
+      for (const char label : labels) indices.push_back(at.index({&label, 1}));
+      return lookUp(all, indices);
+    });
+    taken.isBatched = true;
+    stack_ = stack;
+    return taken;
+  }
   const TextTensor tensor{std::move(name), std::move(labels), type};
   std::vector<std::string> attributes;
   if (std::ranges::any_of(tensor.labels, [&](char label) { return isDynamic(label); }))
@@ -174,7 +201,15 @@ TextTensor TextFunction::argument(std::string name, std::string labels, ElementT
   return arguments_.emplace_back(tensor);
 }
 
+void TextFunction::putLast(const TextTensor& argument) {
+  const auto found = std::ranges::find_if(declarations_, [&](const std::string& declaration) {
+    return declaration.starts_with(fmt::format("%{}:", argument.name));
+  });
+  std::rotate(found, found + 1, declarations_.end());
+}
+
 TextTensor TextFunction::table(std::string name, std::span<const float> values) {
+  if (stack_) name.insert(0, stack_->prefix);
   TextTensor tensor{std::move(name), {newLabel(std::ssize(values))}, F32};
   text_ += fmt::format("  %{} = arith.constant dense<[{:#}]> : {}\n", tensor.name,
                        fmt::join(values, ", "), typeOf(tensor));
@@ -218,6 +253,28 @@ TextTensor TextFunction::map(std::string name, const TextScalar& value) {
   return result;
 }
 
+TextTensor TextFunction::each(std::string name, std::string loops, const Element& element) {
+  TextBody body(std::move(loops));
+  return map(std::move(name), element(body));
+}
+
+TextTensor TextFunction::sum(std::string name, const std::string& labels, char along,
+                             const Element& term) {
+  TextBody body(labels + along);
+  const TextScalar value = term(body);
+  return reduce(std::move(name), labels, body.accumulator(value.type) + value);
+}
+
+TextScalar TextFunction::lookUp(const TextTensor& tensor,
+                                const std::vector<TextScalar>& indices) const {
+  return indices[0].body->lookUp(tensor, typeOf(tensor), indices);
+}
+
+TextScalar TextFunction::within(const TextScalar& index, char label) {
+  const TextScalar below = lesser(index, extent(*index.body, label) - 1);
+  return greater(below, index.like(0));
+}
+
 TextTensor TextFunction::reduce(std::string name, std::string labels, const TextScalar& update,
                                 double start) {
   TextTensor result{std::move(name), std::move(labels), update.type};
@@ -259,7 +316,7 @@ void TextFunction::derive(char label, std::string_view formula, std::string_view
           fmt::format("  %{}_for_{} = arith.constant {} : index\n", each, label, extentOf(each));
     operands.push_back(isDynamic(each) ? extentText(each) : fmt::format("%{}_for_{}", each, label));
   }
-  text_ += fmt::format("  %{} = affine.apply affine_map<()[{}] -> ({})>()[{}]\n", label,
+  text_ += fmt::format("  %{}_extent = affine.apply affine_map<()[{}] -> ({})>()[{}]\n", label,
                        commaSeparated(from), formula, fmt::join(operands, ", "));
   extents_[label] = kDynamicExtent;
   readExtents_ += label;
@@ -274,10 +331,10 @@ std::string TextFunction::extentText(char label) {
     });
     text_ += fmt::format(
         "  %{0}_at = arith.constant {1} : index\n"
-        "  %{0} = tensor.dim %{2}, %{0}_at : {3}\n",
+        "  %{0}_extent = tensor.dim %{2}, %{0}_at : {3}\n",
         label, source.labels.find(label), source.name, typeOf(source));
   }
-  return {'%', label};
+  return fmt::format("%{}_extent", label);
 }
 
 std::string TextFunction::empty(const TextTensor& tensor) {
@@ -306,15 +363,18 @@ void TextFunction::generic(const TextTensor& result, std::string_view start,
     addOperand(indices, element, tensor.type);
   }
   addOperand(commaSeparated(result.labels), "%so_far", result.type);
+  const std::string inputs =
+      names.empty()
+          ? ""
+          : fmt::format("      ins({} : {})\n", fmt::join(names, ", "), fmt::join(types, ", "));
   std::vector<std::string> iterators(result.labels.size(), "\"parallel\"");
   iterators.resize(body.loops_.size(), "\"reduction\"");
   text_ += fmt::format(
       "  %{0} = linalg.generic {{\n      indexing_maps = [\n        {1}],\n"
-      "      iterator_types = [{2}]}}\n      ins({3} : {4})\n      outs({5} : {6}) {{\n"
-      "  ^bb0({7}):\n{8}    linalg.yield {9} : {10}\n  }} -> {6}\n",
-      result.name, fmt::join(maps, ",\n        "), fmt::join(iterators, ", "),
-      fmt::join(names, ", "), fmt::join(types, ", "), start, typeOf(result),
-      fmt::join(elements, ", "), body.text_, yielded.name, signless(result.type));
+      "      iterator_types = [{2}]}}\n{3}      outs({4} : {5}) {{\n"
+      "  ^bb0({6}):\n{7}    linalg.yield {8} : {9}\n  }} -> {5}\n",
+      result.name, fmt::join(maps, ",\n        "), fmt::join(iterators, ", "), inputs, start,
+      typeOf(result), fmt::join(elements, ", "), body.text_, yielded.name, signless(result.type));
 }
 
 }  // namespace lanewise

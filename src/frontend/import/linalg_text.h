@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -25,6 +27,8 @@ struct TextTensor {
   std::string name;    ///< With no `%`.
   std::string labels;  ///< A letter for each dimension.
   ElementType type = ElementType::F32;
+  /// Whether its first label is one that is read at the loop of that name, whatever the others are.
+  bool isBatched = false;
 };
 
 class TextBody;
@@ -66,6 +70,11 @@ TextScalar operator/(const TextScalar& a, double b);
 TextScalar operator&(const TextScalar& a, int b);
 TextScalar operator>>(const TextScalar& a, int b);
 TextScalar operator<<(const TextScalar& a, int b);
+TextScalar operator&(const TextScalar& a, const TextScalar& b);
+/// These three are for integers, and the last for those that are not negative.
+TextScalar lesser(const TextScalar& one, const TextScalar& other);
+TextScalar greater(const TextScalar& one, const TextScalar& other);
+TextScalar quotient(const TextScalar& number, int64_t by);
 
 /// The body of one `linalg.generic`. What it reads becomes the op's inputs.
 class TextBody {
@@ -107,20 +116,41 @@ class TextBody {
 
 class TextFunction {
  public:
+  /// Gives something at the current point of a body.
+  using Element = std::function<TextScalar(TextBody&)>;
+
+  /// Arguments that hold one tensor for each value of `label`, such as each expert.
+  struct Stack {
+    std::string prefix;  ///< Of their names.
+    char label;
+    TextTensor choices;  ///< A vector: which one each batch takes.
+  };
+
   explicit TextFunction(std::map<char, int64_t> extents) : extents_(std::move(extents)) {}
 
   /// A letter that is not yet in use, for a dimension of this extent.
   char newLabel(int64_t extent);
   [[nodiscard]] int64_t extentOf(char label) const { return extents_.at(label); }
-  /// The same as an i32 of a body, whether it is dynamic or not.
+  /// For what is written from now on.
+  void setExtent(char label, int64_t extent) { extents_[label] = extent; }
+  /// An extent as an i32 of a body, whether it is dynamic or not.
   TextScalar extent(TextBody& body, char label);
   /// Gives `label` the extent that `formula`, an affine expression of the labels `from`, works out.
   void derive(char label, std::string_view formula, std::string_view from);
   [[nodiscard]] std::string typeOf(const TextTensor& tensor) const;
+  /// The element at indices that were computed.
+  [[nodiscard]] TextScalar lookUp(const TextTensor& tensor,
+                                  const std::vector<TextScalar>& indices) const;
+  /// An index that is brought within 0 and the last of a label's values.
+  TextScalar within(const TextScalar& index, char label);
 
   /// `attribute`, if any, is one more of the argument's, as MLIR spells it.
   TextTensor argument(std::string name, std::string labels, ElementType type,
                       std::string_view attribute = {});
+  /// Makes an argument the last so far, though it was needed before the others.
+  void putLast(const TextTensor& argument);
+  /// Until it is called with nothing, `argument` declares stacks, and gives what each batch takes.
+  void stackArguments(std::optional<Stack> stack) { stack_ = std::move(stack); }
   /// A constant vector of f32.
   TextTensor table(std::string name, std::span<const float> values);
   /// The tensor with its last dimension cut into runs of `length`. Zeros fill the last run.
@@ -128,6 +158,9 @@ class TextFunction {
 
   /// A tensor of `value` at each point of its body's loops.
   TextTensor map(std::string name, const TextScalar& value);
+  TextTensor each(std::string name, std::string loops, const Element& element);
+  /// The sums of `term` along one further loop.
+  TextTensor sum(std::string name, const std::string& labels, char along, const Element& term);
   /// A tensor over the loops in `labels`, which starts at `start`. Each point of the body's loops
   /// replaces an element with `update`.
   TextTensor reduce(std::string name, std::string labels, const TextScalar& update,
@@ -145,6 +178,7 @@ class TextFunction {
   void generic(const TextTensor& result, std::string_view start, const TextScalar& yielded);
 
   std::map<char, int64_t> extents_;
+  std::optional<Stack> stack_;
   std::vector<TextTensor> arguments_;
   std::vector<std::string> declarations_;
   std::string text_, readExtents_;

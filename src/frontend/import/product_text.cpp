@@ -11,6 +11,22 @@ namespace {
 
 using enum ElementType;
 
+Result<ElementType> biasTypeOf(const Shorthand& shorthand, ElementType result) {
+  if (shorthand.biasType.empty()) return result;
+  const ElementType type = LW_TRY(parseElementType(shorthand.biasType));
+  if (isFloat(type) && !isFloat(result))
+    return badInput("a bias of {} cannot be added to a result of {}", nameOf(type), nameOf(result));
+  return type;
+}
+
+/// `type`, or a wider one if the bias needs it: f32 would round an i32 bias of 2^24 + 1.
+ElementType typeOfSum(ElementType type, ElementType bias) {
+  if (!isFloat(type)) return bias == I64 ? I64 : type;
+  return bias == F64 || bias == I32 || bias == I64 ? F64 : type;
+}
+
+}  // namespace
+
 Result<TextScalar> activate(const TextScalar& x, const std::string& typed) {
   constexpr auto kNames =
       std::to_array<std::string_view>({"relu", "gelu", "gelu_tanh", "silu", "sigmoid", "tanh"});
@@ -32,22 +48,6 @@ Result<TextScalar> activate(const TextScalar& x, const std::string& typed) {
   const TextScalar inner = x + x * x * x * 0.044715;
   return half * ((inner * 0.7978845608028654).apply("math.tanh") + 1);
 }
-
-Result<ElementType> biasTypeOf(const Shorthand& shorthand, ElementType result) {
-  if (shorthand.biasType.empty()) return result;
-  const ElementType type = LW_TRY(parseElementType(shorthand.biasType));
-  if (isFloat(type) && !isFloat(result))
-    return badInput("a bias of {} cannot be added to a result of {}", nameOf(type), nameOf(result));
-  return type;
-}
-
-/// `type`, or a wider one if the bias needs it: f32 would round an i32 bias of 2^24 + 1.
-ElementType typeOfSum(ElementType type, ElementType bias) {
-  if (!isFloat(type)) return bias == I64 ? I64 : type;
-  return bias == F64 || bias == I32 || bias == I64 ? F64 : type;
-}
-
-}  // namespace
 
 TextTensor declareNumbers(TextFunction& function, std::string name, std::string labels,
                           ElementType type) {

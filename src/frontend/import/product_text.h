@@ -6,6 +6,9 @@
 // The parts that plain and quantised products share: the sum, and the bias and activation after it.
 namespace lanewise {
 
+/// An activation of `Shorthand`, by the name that the user typed.
+Result<TextScalar> activate(const TextScalar& x, const std::string& typed);
+
 /// An argument that holds numbers, so that its integers have a sign.
 TextTensor declareNumbers(TextFunction& function, std::string name, std::string labels,
                           ElementType type);

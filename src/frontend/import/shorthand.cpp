@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "frontend/import/attention/shorthand.h"
+#include "frontend/import/experts/shorthand.h"
+#include "frontend/import/field_reader.h"
 #include "frontend/import/product_text.h"
 #include "frontend/import/quantised/linear.h"
 #include "frontend/limits.h"
@@ -204,6 +206,23 @@ Result<std::string> quantisedToMlir(const Shorthand& shorthand, bool isEinsum) {
   return quantisedLinearToMlir(extents.at('m'), extents.at('n'), extents.at('k'), shorthand);
 }
 
+Result<std::string> fieldsToMlir(std::string_view kind, const std::string& problem,
+                                 Shorthand options) {
+  options.problem.clear();
+  const bool hasExperts = !kind.ends_with("attention");
+  const std::string weights = hasExperts ? std::exchange(options.weights, "") : "";
+  const std::string activation = kind == "moe" ? std::exchange(options.activation, "") : "";
+  if (options != Shorthand()) {
+    return badInput("{} takes none of the options of a product{}", kind,
+                    kind == "moe" ? " but --weights and --activation"
+                    : hasExperts  ? " but --weights"
+                                  : "")
+        .note("its own are part of the word, as type=bf16 is");
+  }
+  if (!hasExperts) return attentionToMlir(problem);
+  return kind == "moe" ? moeToMlir(problem, weights, activation) : groupedToMlir(problem, weights);
+}
+
 bool looksLikeEinsum(std::string_view problem) {
   return problem.find("->") != std::string_view::npos ||
          (problem.find(',') != std::string_view::npos &&
@@ -214,19 +233,17 @@ bool looksLikeEinsum(std::string_view problem) {
 
 bool looksLikeShorthand(std::string_view typed) {
   const std::string problem = withoutSpaces(typed);
-  if (looksLikeAttention(problem) || looksLikeEinsum(problem)) return true;
+  if (!FieldReader::kindOf(problem).empty() || looksLikeEinsum(problem)) return true;
   return problem.find_first_of("0123456789?") <= 1 &&
          problem.find_first_of(kTimes) != std::string_view::npos &&
          problem.find('/') == std::string_view::npos && problem.find(".mlir") == std::string::npos;
 }
 
 Result<std::string> shorthandToMlir(const Shorthand& shorthand) {
-  if (const std::string problem = withoutSpaces(shorthand.problem); looksLikeAttention(problem)) {
-    if (shorthand == Shorthand{shorthand.problem}) return attentionToMlir(problem);
-    return badInput("attention takes none of the options of a product")
-        .note("its own are part of the word, as in attention:queries=512,size=128,type=bf16");
-  }
-  const bool isEinsum = looksLikeEinsum(withoutSpaces(shorthand.problem));
+  const std::string problem = withoutSpaces(shorthand.problem);
+  if (const std::string_view kind = FieldReader::kindOf(problem); !kind.empty())
+    return fieldsToMlir(kind, problem, shorthand);
+  const bool isEinsum = looksLikeEinsum(problem);
   if (!shorthand.weights.empty() || !shorthand.lhsFormat.empty() || !shorthand.quantizeLhs.empty())
     return quantisedToMlir(shorthand, isEinsum);
   if (isEinsum) return einsumToMlir("einsum", LW_TRY(parseEinsum(shorthand)), shorthand);

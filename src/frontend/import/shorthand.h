@@ -10,7 +10,7 @@ namespace lanewise {
 /// A problem in the command line's words. An empty field takes its default.
 struct Shorthand {
   /// A size, "512x14336x4096" for MxNxK, or an einsum, "bmk,bnk->bmn". An extent may be `?`.
-  /// Or attention, as attention/shorthand.h has it, which takes none of the fields below.
+  /// Or a kind with fields of its own (field_reader.h), such as attention.
   std::string problem;
   std::string types;  ///< "LHS,RHS,RESULT"; "f16,f16,f32" by default.
 

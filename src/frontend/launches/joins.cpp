@@ -6,6 +6,7 @@
 #include "frontend/launches/row_factor.h"
 #include "frontend/launches/splice.h"
 #include "kernels/gemm/contraction.h"
+#include "kernels/views.h"
 
 namespace lanewise::frontend {
 namespace {
@@ -46,8 +47,15 @@ bool isSameProgram(Value one, Value other,
   if (first->getName() != second->getName() || one.getType() != other.getType() ||
       cast<OpResult>(one).getResultNumber() != cast<OpResult>(other).getResultNumber())
     return false;
-  if (auto read = dyn_cast<lw::ReadOp>(first))
-    return alike(read.getAccess().getValue(), cast<lw::ReadOp>(second).getAccess().getValue());
+  if (auto read = dyn_cast<lw::ReadOp>(first)) {
+    const auto viewOf = [](Operation* op) { return op->getOperand(0).getDefiningOp<lw::ViewOp>(); };
+    const bool viewsAgree = viewOf(first) && viewOf(second)
+                                ? viewOf(first).getMultiple() == viewOf(second).getMultiple() &&
+                                      shiftOf(viewOf(first)).along == shiftOf(viewOf(second)).along
+                                : viewOf(first) == viewOf(second);
+    return viewsAgree &&
+           alike(read.getAccess().getValue(), cast<lw::ReadOp>(second).getAccess().getValue());
+  }
   return first->getAttrDictionary() == second->getAttrDictionary() &&
          llvm::all_of(llvm::zip(first->getOperands(), second->getOperands()),
                       [&](const auto& pair) {
@@ -108,6 +116,7 @@ std::optional<Columns> columnsOf(const Access& read, const Access& written) {
 /// A quick test, which spares most pairs of kernels a splice.
 bool mayFeedLhs(const FormedKernel& rows, const FormedKernel& product) {
   return lw::rowsOf(rows.function) && isProduct(product.contraction()) &&
+         !hasViews(product.contraction()) &&
          product.contraction().getLhs().front().back().getNumOperands() == 1 &&
          dependsOn(product, rows);
 }
@@ -140,7 +149,8 @@ bool mayShareLhs(const FormedKernel& first, const FormedKernel& second) {
       partsOf(second.contraction()) > 1)
     return false;
   const auto reads = first.contraction().getLhs().getOps<lw::ReadOp>();
-  return !reads.empty() && touches(second, first.bufferOf((*reads.begin()).getBuffer()));
+  return !reads.empty() &&
+         touches(second, first.bufferOf(argumentBehind((*reads.begin()).getBuffer())));
 }
 
 std::optional<FormedKernel> joinSideBySide(const FormedKernel& first, const FormedKernel& second,
@@ -160,8 +170,8 @@ std::optional<FormedKernel> joinSideBySide(const FormedKernel& first, const Form
 }
 
 std::optional<FormedKernel> joinEndToEnd(const FormedKernel& first, const FormedKernel& second) {
-  if (!mayShareLhs(first, second) || dependsOn(second, first) ||
-      partsOf(first.contraction()) == kMostEndToEnd ||
+  if (!mayShareLhs(first, second) || dependsOn(second, first) || hasViews(first.contraction()) ||
+      hasViews(second.contraction()) || partsOf(first.contraction()) == kMostEndToEnd ||
       (partsOf(first.contraction()) > 1 && !isEndToEnd(first.contraction())))
     return std::nullopt;
   Splice splice(first, second);

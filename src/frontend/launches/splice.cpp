@@ -5,6 +5,7 @@
 #include <mlir/Transforms/CSE.h>
 
 #include "frontend/shapes/size_table.h"
+#include "kernels/views.h"
 
 namespace lanewise::frontend {
 namespace {
@@ -66,6 +67,11 @@ Splice::~Splice() {
 FormedKernel Splice::finish() && {
   guest_->erase();
   func::FuncOp function = kernel_.function;
+  // A report would keep the equal reads on its two sides from merging.
+  for (Region& region : function.front().front().getRegions()) {
+    for (lw::BadIndexOp report : llvm::to_vector(region.getOps<lw::BadIndexOp>()))
+      report->moveBefore(&region.front().back());
+  }
   IRRewriter rewriter(function.getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, function);
@@ -98,7 +104,8 @@ bool changeIndices(Region& region,
     if (moved) form = *moved;
   };
   for (Operation& op : region.getOps()) {
-    if (isa<lw::LookupOp>(op)) return false;
+    auto view = dyn_cast<lw::ViewOp>(op);
+    if (isa<lw::LookupOp>(op) || (view && shiftOf(view).along != PerAxis<bool>())) return false;
     if (auto coordinate = dyn_cast<lw::CoordinateOp>(op)) {
       IndexForm form = coordinate.getForm().getValue();
       move(form);

@@ -3,7 +3,9 @@
 #include "dialect/rows.h"
 #include "kernels/backward_slice.h"
 #include "kernels/gemm/quantised/describe.h"
+#include "kernels/gemm/unused_sums.h"
 #include "kernels/op_length.h"
+#include "kernels/views.h"
 
 namespace lanewise::gemm {
 namespace {
@@ -13,32 +15,12 @@ constexpr llvm::StringLiteral kExpected = "lw.expected";
 constexpr llvm::StringLiteral kWidths = "lw.widths", kPart = "lw.part";
 constexpr PerAxis<int64_t> kLarge = {8, 4096, 4096, 4096};
 
-Transfer transferOf(lw::AccessAttr access, mlir::Value element) {
-  return {access.getValue(), elementTypeOf(element.getType()).value()};
-}
-
-/// Of a region that yields several parts, only the first's ops.
-ScalarProgram programOf(mlir::Region& region) {
-  const mlir::ValueRange yielded = region.front().back().getOperands();
-  llvm::SetVector<mlir::Operation*> first;
-  if (yielded.size() > 1) first = opsBehind(yielded[0]);
-  ScalarProgram program;
-  for (mlir::Operation& op : region.getOps()) {
-    if (yielded.size() > 1 && !first.contains(&op)) continue;
-    if (auto read = dyn_cast<lw::ReadOp>(op)) {
-      program.reads.push_back(transferOf(read.getAccess(), read));
-    } else if (!isa<lw::WriteOp, lw::YieldOp>(op)) {
-      ++program.arithmetic;
-    }
-  }
-  return program;
-}
-
-/// The folds, and what only they need. Those are computed once, before the K loop.
-llvm::DenseSet<mlir::Operation*> foldingOps(mlir::Region& region) {
+/// The ops of type `Root`, and what only they need. Those are computed once, before the K loop.
+template <class Root>
+llvm::DenseSet<mlir::Operation*> opsOnlyFor(mlir::Region& region) {
   llvm::DenseSet<mlir::Operation*> found;
   for (mlir::Operation& op : llvm::reverse(region.front())) {
-    if (isa<lw::FoldOp>(op) ||
+    if (isa<Root>(op) ||
         (!op.use_empty() &&
          llvm::all_of(op.getUsers(), [&](mlir::Operation* user) { return found.contains(user); })))
       found.insert(&op);
@@ -46,9 +28,27 @@ llvm::DenseSet<mlir::Operation*> foldingOps(mlir::Region& region) {
   return found;
 }
 
+/// Of a region that yields several parts, only the first's ops.
+ScalarProgram programOf(mlir::Region& region) {
+  const mlir::ValueRange yielded = region.front().back().getOperands();
+  llvm::SetVector<mlir::Operation*> first;
+  if (yielded.size() > 1) first = opsBehind(yielded[0]);
+  const llvm::DenseSet<mlir::Operation*> places = opsOnlyFor<lw::ViewOp>(region);
+  ScalarProgram program;
+  for (mlir::Operation& op : region.getOps()) {
+    if ((yielded.size() > 1 && !first.contains(&op)) || places.contains(&op)) continue;
+    if (auto read = dyn_cast<lw::ReadOp>(op)) {
+      program.reads.push_back(transferOf(read));
+    } else if (!isa<lw::WriteOp, lw::YieldOp>(op)) {
+      ++program.arithmetic;
+    }
+  }
+  return program;
+}
+
 Problem::Folding foldingOf(mlir::Region& lhs) {
   Problem::Folding folding;
-  for (mlir::Operation* op : foldingOps(lhs)) {
+  for (mlir::Operation* op : opsOnlyFor<lw::FoldOp>(lhs)) {
     folding.folds += isa<lw::FoldOp>(op) ? 1 : 0;
     folding.length += static_cast<int>(lengthOf(op));
     folding.isInF64 |= op->getResult(0).getType().isF64();
@@ -74,7 +74,7 @@ double lengthPerPoint(mlir::Region& region, std::array<Axis, 2> axes, const Prob
   llvm::DenseMap<mlir::Value, int> varies;
   for (const mlir::Value sum : region.getArguments()) varies[sum] = kBoth;
   double length = 0;
-  const llvm::DenseSet<mlir::Operation*> beforehand = foldingOps(region);
+  const llvm::DenseSet<mlir::Operation*> beforehand = opsOnlyFor<lw::FoldOp>(region);
   for (mlir::Operation& op : region.getOps()) {
     int own = 0;
     if (auto access = op.getAttrOfType<lw::AccessAttr>("access")) own = along(access.getValue());
@@ -102,6 +102,7 @@ Problem problemOf(lw::ContractionOp contraction) {
                         operandOf(contraction, Axis::N, contraction.getRhsUnsigned())};
     problem.accumulator = elementTypeOf(epilogue.getArgument(0).getType()).value();
     problem.folding = foldingOf(contraction.getLhs());
+    problem.skipsBatches = widthsOf(contraction).empty() && whetherSumsAreUsed(contraction);
     for (const int64_t width : widthsOf(contraction))
       problem.columnGrain = std::gcd(problem.columnGrain, width);
     if (problem.columnGrain == 0) problem.parts = static_cast<int>(epilogue.getNumArguments());
@@ -119,7 +120,8 @@ Problem problemOf(lw::ContractionOp contraction) {
   // The ops of all the parts are spread over the columns of them all.
   problem.epilogue.arithmetic /= std::max(1, static_cast<int>(epilogue.getNumArguments()));
   for (lw::WriteOp write : epilogue.getOps<lw::WriteOp>()) {
-    problem.writes.push_back(transferOf(write.getAccess(), write.getValue()));
+    problem.writes.push_back(
+        {write.getAccess().getValue(), elementTypeOf(write.getValue().getType()).value()});
   }
   return problem;
 }

@@ -19,19 +19,6 @@ namespace {
 
 using enum ElementType;
 
-TextScalar lesser(const TextScalar& one, const TextScalar& other) {
-  return one.apply("arith.minsi", other);
-}
-
-TextScalar greater(const TextScalar& one, const TextScalar& other) {
-  return one.apply("arith.maxsi", other);
-}
-
-/// Of a number that is not negative.
-TextScalar quotient(const TextScalar& number, int64_t by) {
-  return number.apply("arith.divui", number.like(static_cast<double>(by)));
-}
-
 /// Its labels are t for tokens, s for sequences, w for a row of the table, p for pages and z for
 /// their slots, and g for the caches' heads. The others are `SoftmaxText`'s, with b for blocks.
 class PagedWriter {
@@ -52,7 +39,7 @@ class PagedWriter {
     };
     const TextTensor products = softmax_.product(
         "products", "bhqk", 'd', [&](TextBody& at) { return at.read(queries); }, shared(keys));
-    const TextTensor scores = softmax_.each("scores", "bhqk", [&](TextBody& at) {
+    const TextTensor scores = function_.each("scores", "bhqk", [&](TextBody& at) {
       TextScalar score = softmax_.scaled(at.read(products));
       const TextScalar key = at.index("k");
       score = SoftmaxText::hiddenUnless(key.is("slt", at.read(end_)), score);
@@ -106,16 +93,6 @@ class PagedWriter {
     }
   }
 
-  TextScalar lookUp(const TextTensor& tensor, const std::vector<TextScalar>& indices) {
-    return indices[0].body->lookUp(tensor, function_.typeOf(tensor), indices);
-  }
-
-  /// Within 0 and the last of a label's values, whatever the tables hold.
-  TextScalar within(const TextScalar& index, char label) {
-    const TextScalar below = lesser(index, function_.extent(*index.body, label) - 1);
-    return greater(below, index.like(0));
-  }
-
   /// The first block of the sequence that starts at a token.
   [[nodiscard]] TextScalar firstBlock(const TextScalar& sequence, const TextScalar& start) const {
     return fields_.block == 1 ? start : quotient(start, fields_.block) + sequence;
@@ -130,29 +107,29 @@ class PagedWriter {
     const TextScalar hasEnded = next.is("sle", at.index({&label, 1})).to(I32);
     const TextTensor count =
         function_.reduce(name + "_count", {label}, at.accumulator(I32) + hasEnded);
-    return softmax_.each(name, {label},
-                         [&](TextBody& body) { return within(body.read(count), 's'); });
+    return function_.each(name, {label},
+                          [&](TextBody& body) { return function_.within(body.read(count), 's'); });
   }
 
   void describeBlocks() {
     const auto block = static_cast<double>(fields_.block);
     sequence_ = sequenceOf("sequence", 'b');
-    first_ = softmax_.each("first_token", "b", [&](TextBody& at) {
-      const TextScalar sequence = at.read(sequence_), start = lookUp(starts_, {sequence});
+    first_ = function_.each("first_token", "b", [&](TextBody& at) {
+      const TextScalar sequence = at.read(sequence_), start = function_.lookUp(starts_, {sequence});
       const TextScalar own = at.index("b");
       return start + (own - firstBlock(sequence, start)) * block;
     });
     // The queries from a block's first to its sequence's last.
     const auto remaining = [&](TextBody& at) {
-      const TextScalar end = lookUp(starts_, {at.read(sequence_) + 1});
+      const TextScalar end = function_.lookUp(starts_, {at.read(sequence_) + 1});
       return end - at.read(first_);
     };
-    place_ = softmax_.each("place", "b", [&](TextBody& at) {
-      const TextScalar length = lookUp(lengths_, {at.read(sequence_)});
+    place_ = function_.each("place", "b", [&](TextBody& at) {
+      const TextScalar length = function_.lookUp(lengths_, {at.read(sequence_)});
       return length - remaining(at);
     });
-    end_ = softmax_.each("end", "b", [&](TextBody& at) {
-      TextScalar end = lookUp(lengths_, {at.read(sequence_)});
+    end_ = function_.each("end", "b", [&](TextBody& at) {
+      TextScalar end = function_.lookUp(lengths_, {at.read(sequence_)});
       if (isCausal()) end = lesser(end, at.read(place_) + block);
       const TextScalar isUsed = remaining(at).is("sgt", 0);
       return isUsed.select(end, end.like(0));
@@ -160,10 +137,11 @@ class PagedWriter {
   }
 
   TextTensor gatherQueries() {
-    return softmax_.each("queries", "bhqd", [&](TextBody& at) {
+    return function_.each("queries", "bhqd", [&](TextBody& at) {
       if (fields_.block == 1) return at.read(query_, "b, h, d");
       const TextScalar first = at.read(first_);
-      return lookUp(query_, {within(first + at.index("q"), 't'), at.index("h"), at.index("d")});
+      return function_.lookUp(
+          query_, {function_.within(first + at.index("q"), 't'), at.index("h"), at.index("d")});
     });
   }
 
@@ -171,15 +149,15 @@ class PagedWriter {
   /// hold a NaN, which a weight of zero would not hide, and its page may have been given away.
   TextTensor gather(std::string name, const TextTensor& cache) {
     const char column = cache.labels.back();
-    return softmax_.each(std::move(name), std::string("bgk") + column, [&](TextBody& at) {
+    return function_.each(std::move(name), std::string("bgk") + column, [&](TextBody& at) {
       TextScalar key = at.index("k");
       if (fields_.window)
         key = greater(key, at.read(place_) - static_cast<double>(*fields_.window - 1));
-      key = within(lesser(key, at.read(end_) - 1), 'k');
+      key = function_.within(lesser(key, at.read(end_) - 1), 'k');
       const TextScalar entry = quotient(key, fields_.pageSize);
-      const TextScalar page = lookUp(table_, {at.read(sequence_), entry});
+      const TextScalar page = function_.lookUp(table_, {at.read(sequence_), entry});
       const TextScalar slot = key - entry * static_cast<double>(fields_.pageSize);
-      return lookUp(cache, {page, slot, at.index("g"), at.index({&column, 1})});
+      return function_.lookUp(cache, {page, slot, at.index("g"), at.index({&column, 1})});
     });
   }
 
@@ -191,16 +169,17 @@ class PagedWriter {
     for (TextTensor& result : results) {
       const bool hasColumns = result.labels.back() == 'n';
       result =
-          softmax_.each(result.name + "_by_token", hasColumns ? "thn" : "th", [&](TextBody& at) {
+          function_.each(result.name + "_by_token", hasColumns ? "thn" : "th", [&](TextBody& at) {
             if (!owner) return at.read(result, hasColumns ? "t, h, 0, n" : "t, h, 0");
-            const TextScalar sequence = at.read(*owner), start = lookUp(starts_, {sequence});
+            const TextScalar sequence = at.read(*owner),
+                             start = function_.lookUp(starts_, {sequence});
             const TextScalar token = at.index("t"), rank = token - start,
                              block = quotient(rank, fields_.block);
-            std::vector place = {within(firstBlock(sequence, start) + block, 'b'), at.index("h"),
-                                 rank - block * static_cast<double>(fields_.block)};
+            std::vector place = {function_.within(firstBlock(sequence, start) + block, 'b'),
+                                 at.index("h"), rank - block * static_cast<double>(fields_.block)};
             if (hasColumns) place.push_back(at.index("n"));
-            const TextScalar found = lookUp(result, place);
-            const TextScalar isReal = token.is("slt", lookUp(starts_, {sequence + 1}));
+            const TextScalar found = function_.lookUp(result, place);
+            const TextScalar isReal = token.is("slt", function_.lookUp(starts_, {sequence + 1}));
             return isReal.select(found, found.like(hasColumns ? 0 : -HUGE_VAL));
           });
     }

@@ -49,10 +49,6 @@ std::string denseText(const AttentionFields& fields) {
 
 }  // namespace
 
-bool looksLikeAttention(std::string_view problem) {
-  return problem.starts_with("attention:") || problem.starts_with("paged_attention:");
-}
-
 Result<std::string> attentionToMlir(std::string_view problem) {
   const AttentionFields fields = LW_TRY(parseAttentionFields(problem));
   return fields.isPaged ? pagedText(fields) : denseText(fields);

@@ -10,8 +10,6 @@
 //   attention:heads=32,kv_heads=8,queries=1024,size=128,causal,type=bf16
 namespace lanewise {
 
-bool looksLikeAttention(std::string_view problem);
-
 /// The plain linalg that it stands for: a product, a softmax and a product.
 Result<std::string> attentionToMlir(std::string_view problem);
 

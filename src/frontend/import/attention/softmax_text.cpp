@@ -6,11 +6,6 @@ namespace lanewise {
 
 using enum ElementType;
 
-TextTensor SoftmaxText::each(std::string name, std::string loops, const Element& element) {
-  TextBody body(std::move(loops));
-  return function_.map(std::move(name), element(body));
-}
-
 TextTensor SoftmaxText::product(std::string name, const std::string& labels, char along,
                                 const Element& lhs, const Element& rhs) {
   TextBody body(labels + along);
@@ -51,7 +46,7 @@ std::vector<TextTensor> SoftmaxText::attend(const TextTensor& scores, const Elem
   if (fields_.sinks) sinks = function_.argument("sinks", "h", *fields_.sinks);
   TextTensor top = alongKeys("top", scores, "arith.maximumf", -HUGE_VAL);
   if (sinks) {
-    top = each("top_with_sink", "bhq", [&](TextBody& at) {
+    top = function_.each("top_with_sink", "bhq", [&](TextBody& at) {
       const TextScalar greatest = at.read(top);
       return greatest.apply("arith.maximumf", at.read(*sinks).to(F32));
     });
@@ -64,24 +59,24 @@ std::vector<TextTensor> SoftmaxText::attend(const TextTensor& scores, const Elem
     return isMasked.select(x.like(otherwise), x);
   };
   const TextTensor powers =
-      each("powers", "bhqk", [&](TextBody& at) { return powerOf(at.read(scores)); });
+      function_.each("powers", "bhqk", [&](TextBody& at) { return powerOf(at.read(scores)); });
   TextTensor total = alongKeys("total", powers, "arith.addf", 0);
   if (sinks) {
-    total = each("total_with_sink", "bhq", [&](TextBody& at) {
+    total = function_.each("total_with_sink", "bhq", [&](TextBody& at) {
       const TextScalar own = powerOf(at.read(*sinks).to(F32));
       return at.read(total) + own;
     });
   }
-  const TextTensor weights = each("weights", "bhqk", [&](TextBody& at) {
+  const TextTensor weights = function_.each("weights", "bhqk", [&](TextBody& at) {
     const TextScalar power = at.read(powers);
     return unlessMasked(power / at.read(total), 0);
   });
   const TextTensor sums =
       product("sums", "bhqn", 'k', [&](TextBody& at) { return at.read(weights); }, value);
-  std::vector results = {
-      each("result", "bhqn", [&](TextBody& at) { return at.read(sums).to(fields_.result); })};
+  std::vector results = {function_.each(
+      "result", "bhqn", [&](TextBody& at) { return at.read(sums).to(fields_.result); })};
   if (!fields_.lse) return results;
-  results.push_back(each("lse", "bhq", [&](TextBody& at) {
+  results.push_back(function_.each("lse", "bhq", [&](TextBody& at) {
     const TextScalar logarithm = at.read(total).apply("math.log");
     return unlessMasked(at.read(top) + logarithm, -HUGE_VAL);
   }));

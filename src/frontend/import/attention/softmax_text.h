@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include "frontend/import/attention/fields.h"
 #include "frontend/import/linalg_text.h"
 
@@ -11,14 +9,11 @@ namespace lanewise {
 /// batch, the head, the query and the key. The first product sums along d, and results lie along n.
 class SoftmaxText {
  public:
-  /// Gives something at the current point of a body.
-  using Element = std::function<TextScalar(TextBody&)>;
+  using Element = TextFunction::Element;
 
   SoftmaxText(TextFunction& function, const AttentionFields& fields)
       : function_(function), fields_(fields) {}
 
-  /// A tensor of `element` over `loops`.
-  TextTensor each(std::string name, std::string loops, const Element& element);
   /// The sums of `lhs` times `rhs` along a loop, in f32.
   TextTensor product(std::string name, const std::string& labels, char along, const Element& lhs,
                      const Element& rhs);

@@ -11,11 +11,10 @@ using enum ElementType;
 /// Reads the fields of the body's row n. A position is an affine expression of k.
 class GgufRow {
  public:
-  GgufRow(TextBody& body, std::span<const TextTensor> fields) : body_(body), fields_(fields) {}
+  GgufRow(TextBody& body, const GgufFields& fields) : body_(body), fields_(fields) {}
 
   [[nodiscard]] TextScalar at(std::string_view field, std::string_view position) const {
-    return body_.read(*std::ranges::find(fields_, field, &TextTensor::name),
-                      fmt::format("n, {}", position));
+    return body_.read(fields_.at(std::string(field)), fmt::format("n, {}", position));
   }
   /// The `index`th run of `count` bits in a byte.
   [[nodiscard]] TextScalar bits(std::string_view field, std::string_view position, int count,
@@ -27,7 +26,7 @@ class GgufRow {
 
  private:
   TextBody& body_;
-  std::span<const TextTensor> fields_;
+  const GgufFields& fields_;
 };
 
 /// A byte holds values j and j + 16.
@@ -107,20 +106,20 @@ const GgufType& typeOf(QuantisedFormat format) {
 
 }  // namespace
 
-std::vector<TextTensor> declareGgufFields(TextFunction& function, const Quantisation& how) {
+GgufFields declareGgufFields(TextFunction& function, const Quantisation& how) {
   // Random scales are from 2^-11 to 2^-7, so that a result of f16 does not overflow.
   constexpr std::string_view kSmallScales = R"(lanewise.random = "??1?")";
-  std::vector<TextTensor> fields;
+  GgufFields fields;
   for (const auto& [name, type, count] : typeOf(how.format).fields) {
     if (count == 0) break;
     const char columns = function.newLabel(function.extentOf('k') / how.group * count);
-    fields.push_back(function.argument(std::string(name), {'n', columns}, type,
-                                       type == F16 ? kSmallScales : ""));
+    fields.emplace(name, function.argument(std::string(name), {'n', columns}, type,
+                                           type == F16 ? kSmallScales : ""));
   }
   return fields;
 }
 
-TextScalar ggufValue(TextBody& body, std::span<const TextTensor> fields, QuantisedFormat format) {
+TextScalar ggufValue(TextBody& body, const GgufFields& fields, QuantisedFormat format) {
   return typeOf(format).value(GgufRow(body, fields));
 }
 

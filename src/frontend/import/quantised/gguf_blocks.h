@@ -10,10 +10,13 @@
 // its own here. Its row has that field of every block, with the bytes as they are in the file.
 namespace lanewise {
 
+/// By their names in ggml's structure.
+using GgufFields = std::map<std::string, TextTensor>;
+
 /// Makes the fields of weights [n, k] arguments of the function, the codes first.
-std::vector<TextTensor> declareGgufFields(TextFunction& function, const Quantisation& how);
+GgufFields declareGgufFields(TextFunction& function, const Quantisation& how);
 
 /// The f32 value at the body's loops n and k.
-TextScalar ggufValue(TextBody& body, std::span<const TextTensor> fields, QuantisedFormat format);
+TextScalar ggufValue(TextBody& body, const GgufFields& fields, QuantisedFormat format);
 
 }  // namespace lanewise

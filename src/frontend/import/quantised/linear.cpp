@@ -62,17 +62,6 @@ Result<LinearRequest> parseRequest(const Shorthand& shorthand) {
   return request;
 }
 
-Status checkExtents(int64_t n, int64_t k, const Quantisation& weights) {
-  if (n == kDynamicExtent || k == kDynamicExtent)
-    return badInput("with --weights only M may be '?', as N and K fix the weights' shapes");
-  if (n == 0 || k == 0) return badInput("quantised weights need an N and a K of 1 or more");
-  if (weights.isGguf() && k % weights.group != 0) {
-    return badInput("K is {}, but a row of {} is made of whole blocks of {}", k, weights.name,
-                    weights.group);
-  }
-  return {};
-}
-
 TextTensor valuesOf(TextFunction& function, const StoredMatrix& stored, std::string name,
                     std::string labels, ElementType type) {
   TextBody body(std::move(labels));
@@ -87,10 +76,21 @@ TextTensor gatherColumns(TextFunction& function, const TextTensor& x, const Text
 
 }  // namespace
 
+Status checkWeightExtents(int64_t n, int64_t k, const Quantisation& weights) {
+  if (n == kDynamicExtent || k == kDynamicExtent)
+    return badInput("with --weights only M may be '?', as N and K fix the weights' shapes");
+  if (n == 0 || k == 0) return badInput("quantised weights need an N and a K of 1 or more");
+  if (weights.isGguf() && k % weights.group != 0) {
+    return badInput("K is {}, but a row of {} is made of whole blocks of {}", k, weights.name,
+                    weights.group);
+  }
+  return {};
+}
+
 Result<std::string> quantisedLinearToMlir(int64_t m, int64_t n, int64_t k,
                                           const Shorthand& shorthand) {
   const LinearRequest request = LW_TRY(parseRequest(shorthand));
-  LW_TRY(checkExtents(n, k, request.weights));
+  LW_TRY(checkWeightExtents(n, k, request.weights));
   TextFunction function({{'m', m}, {'n', n}, {'k', k}});
 
   std::optional<StoredMatrix> activations;

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "frontend/import/linalg_text.h"
+#include "frontend/import/quantised/gguf_blocks.h"
 #include "frontend/import/quantised/quantisation.h"
 
 namespace lanewise {
@@ -57,7 +57,7 @@ class StoredMatrix {
   Quantisation how_;
   char row_;
   std::optional<TextTensor> fp4Values_;
-  std::vector<TextTensor> ggufFields_;  ///< In place of all the other tensors.
+  GgufFields ggufFields_;  ///< In place of all the other tensors.
 };
 
 /// 2 to the power of an E8M0 byte less 127, in f32. The byte 255 is NaN.

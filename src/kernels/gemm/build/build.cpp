@@ -18,6 +18,7 @@
 #include "kernels/gemm/build/row_values.h"
 #include "kernels/gemm/build/split_sum.h"
 #include "kernels/gemm/contraction.h"
+#include "kernels/gemm/unused_sums.h"
 #include "support/arithmetic.h"
 
 namespace lanewise::gemm {
@@ -52,6 +53,8 @@ class ProductBuilder {
     }
     layouts_ = layoutsOf(facts_, schedule_, plan_);
     const Tiles products = pickProduct(tiles_, op_, work_.origin);
+    const mlir::OpBuilder::InsertionGuard whole(tiles_);
+    if (problem_.skipsBatches) skipUnlessUsed();
     if (rowFactor_) {
       work_.rowFactor = &*rowFactor_;
     } else {
@@ -70,6 +73,32 @@ class ProductBuilder {
     }
   }
 
+  /// A workgroup whose sums would go unused just runs the epilogue, and goes no further.
+  void skipUnlessUsed() {
+    const Value condition = whetherSumsAreUsed(op_);
+    const TileLayout one = layoutOfShifts(layouts_.accumulator, {});
+    const auto widen = [](mlir::ImplicitLocOpBuilder& inner, mlir::ValueRange bit) {
+      return Tiles{mlir::arith::ExtUIOp::create(inner, inner.getI32Type(), bit[0])};
+    };
+    const Value bit = FusedTiles(tiles_, {one, {work_.origin.batch}}).of(condition);
+    const Index isUsed = tiles_.uniform(tiles_.map(bit, one, widen)[0]);
+    tiles_.when(isLess(tiles_, isUsed + work_.slice, 1), [&] {
+      const TileLayout band =
+          inMemoryOrder(layouts_.accumulator.part(rows_, plan_.bandRows), problem_.writes[0]);
+      const mlir::Type type = mlirTypeOf(problem_.accumulator, op_.getContext());
+      const Tiles zeros(op_.getEpilogue().getNumArguments(), tiles_.zeros(type, band));
+      for (int start = 0; start < rowsInUse(); start += plan_.bandRows)
+        finish(zeros, band, start, 0, false);
+      return Tiles();
+    });
+    tiles_.continueIf(isLess(tiles_, 0, isUsed));
+  }
+
+  [[nodiscard]] int64_t rowsInUse() const {
+    const int tile = schedule_.tile[rows_];
+    return std::min<int64_t>(tile, problem_.extents[rows_].constant().value_or(tile));
+  }
+
   /// Bands of rows keep the epilogue's registers and LDS small. Each adds up the waves that split
   /// k, and has a tile for each part.
   std::vector<Tiles> cutIntoBands(const Tiles& parts) {
@@ -79,9 +108,7 @@ class ProductBuilder {
     append(gathered.linear[Dim::Register], bitRange(Dim::K, 0, log2Of(schedule_.waves.k)));
 
     std::vector<Tiles> bands;
-    const int tile = schedule_.tile[rows_];
-    const int64_t end = std::min<int64_t>(tile, problem_.extents[rows_].constant().value_or(tile));
-    for (int start = 0; start < end; start += plan_.bandRows) {
+    for (int start = 0; start < rowsInUse(); start += plan_.bandRows) {
       bands.push_back(llvm::map_to_vector<6>(parts, [&](Value sums) {
         const Value band = tiles_.slice(sums, layout, rows_, start);
         return schedule_.waves.k > 1 ? tiles_.collapse(tiles_.convert(band, gathered), summed)
@@ -92,12 +119,15 @@ class ProductBuilder {
   }
 
   /// Runs the epilogue on the band that starts at row `start` of the tile, and stores its results.
-  void finish(const Tiles& sums, const TileLayout& layout, int start, size_t product) {
+  void finish(const Tiles& sums, const TileLayout& layout, int start, size_t product,
+              bool hasSums = true) {
     Origin origin = work_.origin;
     origin[rows_] = origin[rows_] + start;
     mlir::Region& epilogue = op_.getEpilogue();
     FusedTiles fused(tiles_, {layout, origin, limits_});
-    const Tiles scaled = rowFactor_ ? rowFactor_->applyTo(sums, origin) : sums;
+    if (problem_.skipsBatches)
+      fused.define(whetherSumsAreUsed(op_), tiles_.splat(tiles_.getBoolAttr(hasSums), layout));
+    const Tiles scaled = rowFactor_ && hasSums ? rowFactor_->applyTo(sums, origin) : sums;
     for (const auto [argument, sum] : llvm::zip(epilogue.getArguments(), scaled))
       fused.define(argument, sum);
     llvm::SmallVector<std::pair<lw::WriteOp, const Transfer*>> writes;

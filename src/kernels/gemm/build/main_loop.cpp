@@ -18,7 +18,12 @@ constexpr int64_t kMostUnrolledWork = 1 << 20;
 /// Only the loads of an operand's largest buffer. Lines of scales, say, serve many steps.
 void markNonTemporal(mlir::scf::ForOp loop, const Transfer* largest) {
   for (auto load : loop.getOps<lw::LoadOp>()) {
-    if (largest && load.getAccess().getValue().offset.terms() == largest->access.offset.terms())
+    const IndexForm& own = load.getAccess().getValue().offset;
+    const auto isSame = [&](Axis axis) {
+      return own.along(axis) == largest->access.offset.along(axis) ||
+             (largest->shift && axis != Axis::K && !own.uses(axis) && own.uses(Axis::K));
+    };
+    if (largest && llvm::all_of(kAxes, isSame))
       load->setAttr(lw::kNonTemporal, mlir::UnitAttr::get(loop.getContext()));
   }
 }

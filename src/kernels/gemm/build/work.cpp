@@ -15,6 +15,18 @@ Index inRunsByDie(const Index& id, const Index& total, int dies) {
   return die * (total / dies) + (extra.constant() == 0 ? 0 : min(die, extra)) + id / dies;
 }
 
+/// Batches that are skipped lie together, and would leave whole dies idle. So the dies then take
+/// many short runs: a sixteenth of their share each, and no more than they have units.
+Index inShortRuns(const Index& id, const Index& total, const Facts& facts,
+                  const Schedule& schedule) {
+  constexpr int64_t kRuns = 16;
+  const int64_t share = workMapOf(facts.problem, schedule, facts.chip).whole / schedule.dies;
+  const int64_t window = schedule.dies * std::bit_floor<uint64_t>(std::clamp<int64_t>(
+                                             share / kRuns, 1, facts.chip.units / facts.chip.dies));
+  const Index start = id / window * window;
+  return start + inRunsByDie(id - start, min(total - start, window), schedule.dies);
+}
+
 /// Fills in the slices, and gives the tile's number among all.
 Index findSlice(TileBuilder& tiles, const Index& id, const WorkMap<Index>& map,
                 const Schedule& schedule, Work& work) {
@@ -48,9 +60,9 @@ Work findWork(TileBuilder& tiles, const Index& id, const Facts& facts, const Sch
   const Index depth = tiles.size(problem.extents.k);
 
   Work work{.stepCount = stepCountOf(problem, schedule)};
-  const Index number =
-      findSlice(tiles, id, workMapOf(problem, schedule, facts.chip, all, depth, std::divides()),
-                schedule, work);
+  const WorkMap<Index> map = workMapOf(problem, schedule, facts.chip, all, depth, std::divides());
+  Index number = findSlice(tiles, id, map, schedule, work);
+  if (problem.skipsBatches && schedule.splitK == 1) number = inShortRuns(id, all, facts, schedule);
   const bool oneBatch = problem.extents.batch == 1;
   work.origin.batch = oneBatch ? 0 : number / perBatch;
   const Index tile = oneBatch ? number : number % perBatch;

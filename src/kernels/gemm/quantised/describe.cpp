@@ -2,21 +2,29 @@
 
 #include "kernels/backward_slice.h"
 #include "kernels/op_length.h"
+#include "kernels/views.h"
 
 namespace lanewise::gemm {
 namespace {
 
 using namespace mlir;
 
-/// A lane works out what a group shares about once for so many of its elements.
-constexpr double kElementsPerGroupValue = 32;
+/// To convert a zero point, besides unpacking it.
+constexpr double kZeroLength = 4;
+
+double lengthBehind(Value value) {
+  double length = 0;
+  for (Operation* op : opsBehind(value, false))
+    length += isa<lw::CoordinateOp, arith::ExtUIOp, arith::BitcastOp>(op) ? 0 : lengthOf(op);
+  return length;
+}
 
 /// The vector instructions for each element that `value` takes besides decoding. Arithmetic on f16
 /// and f32 goes two at a time.
 double lengthBeyondDecoding(Value value) {
   DenseSet<Value> decoded;
   double length = 0;
-  for (Operation* op : opsBehind(value)) {
+  for (Operation* op : opsBehind(value, false)) {
     const Value result = op->getResult(0);
     if (isa<lw::CodeValueOp>(op)) {
       decoded.insert(result);
@@ -25,8 +33,6 @@ double lengthBeyondDecoding(Value value) {
       decoded.insert(result);
       if (!isa<arith::BitcastOp, arith::TruncIOp>(op))
         length += lengthOf(op) / (result.getType().isBF16() ? 1 : 2);
-    } else {
-      length += lengthOf(op) / kElementsPerGroupValue;
     }
   }
   return length;
@@ -36,15 +42,14 @@ GroupScale describe(lw::GroupScaleOp op, Value yielded) {
   GroupScale scale{.group = static_cast<int>(op.getGroup()),
                    .isRequired = op.getUnscaled() == yielded,
                    .isExponent = op.getExponent() != nullptr};
-  for (Operation* each : opsBehind(op.getFactor())) {
-    if (auto read = dyn_cast<lw::ReadOp>(each))
-      scale.reads.push_back({read.getAccess().getValue(), *elementTypeOf(read.getType())});
+  for (Operation* each : opsBehind(op.getFactor(), false)) {
+    if (auto read = dyn_cast<lw::ReadOp>(each)) scale.reads.push_back(transferOf(read));
   }
   return scale;
 }
 
 lw::CodeValueOp codeValueOf(Value value) {
-  for (Operation* op : opsBehind(value)) {
+  for (Operation* op : opsBehind(value, false)) {
     if (isa<lw::CodeValueOp>(op)) return cast<lw::CodeValueOp>(op);
   }
   return nullptr;
@@ -82,6 +87,9 @@ void describeCodes(Region& region, Operand& operand) {
   codes.isBare = value.getResult() == yielded && !value.getScale();
   codes.hasFloatScale = value.getScale() && value.getScale().getType().isF32();
   codes.arithmetic = lengthBeyondDecoding(yielded);
+  if (const Value zero = value.getZero(); zero && !zero.getDefiningOp<arith::ConstantOp>())
+    codes.ofZero = kZeroLength + std::min(lengthBehind(zero), kZeroLength);
+  codes.ofScale = codes.isBare ? 0 : 2;
   operand.arithmetic = 0;
   if (codes.isBare && codes.decoding.codes == ElementType::U4 &&
       codes.decoding.encoding == Encoding::Float)

@@ -35,17 +35,21 @@ Attribute Folder::fold(OpResult result) {
     const int64_t offset = read.getAccess().getValue().offset.at(*point_, {});
     return offset >= 0 && offset < values.size() ? values.getValues<Attribute>()[offset] : nullptr;
   }
-  // Some folds only simplify the op where it stands, which is not wanted of the program's own.
-  const OwningOpRef<Operation*> copy = op->clone();
+  const auto operands =
+      llvm::map_to_vector(op->getOperands(), [&](Value each) { return of(each); });
+  if (llvm::is_contained(operands, nullptr)) return nullptr;
+  // Folds may change an op, or look at those behind it. So a copy stands alone, on arguments.
+  Block alone;
+  Operation* copy = op->clone();
+  alone.push_back(copy);
+  for (OpOperand& use : copy->getOpOperands())
+    use.set(alone.addArgument(use.get().getType(), op->getLoc()));
   SmallVector<OpFoldResult> folded;
-  while (folded.empty()) {
-    const auto operands =
-        llvm::map_to_vector(copy.get()->getOperands(), [&](Value each) { return of(each); });
-    if (llvm::is_contained(operands, nullptr) || failed(copy.get()->fold(operands, folded)))
-      return nullptr;
-  }
+  if (failed(copy->fold(operands, folded)) || folded.empty()) return nullptr;
   const OpFoldResult own = folded[result.getResultNumber()];
-  return isa<Value>(own) ? of(cast<Value>(own)) : cast<Attribute>(own);
+  if (isa<Attribute>(own)) return cast<Attribute>(own);
+  const auto argument = dyn_cast<BlockArgument>(cast<Value>(own));
+  return argument ? operands[argument.getArgNumber()] : nullptr;
 }
 
 }  // namespace lanewise::gemm

@@ -8,6 +8,7 @@
 #include "kernels/gemm/quantised/recognise.h"
 #include "kernels/gemm/rewrites/packed_operand.h"
 #include "kernels/unrounded.h"
+#include "kernels/views.h"
 #include "support/arithmetic.h"
 #include "target/instruction.h"
 
@@ -111,25 +112,32 @@ class CodeReader {
     const Transfer fields{operand.field->access, operand.decoding.codes};
     const Type type = mlirTypeOf(fields.type, op_.getContext());
     if (type == operand.read.getType()) return operand.read;
-    auto buffer = cast<BlockArgument>(operand.read.getBuffer());
+    const BlockArgument buffer = argumentBehind(operand.read.getBuffer());
+    auto shifted = operand.read.getBuffer().getDefiningOp<lw::ViewOp>();
     const KernelArgument source = kernel_.buffers[buffer.getArgNumber()];
     const bool hasWords =
         runAlong(fields, Axis::K, extents_.k, {}).length * bitsOf(fields.type) >= 32;
-    const bool isPackable =
-        buffer.hasOneUse() && mayPack(source, rows) && DenseOperand::of(fields, extents_, rows);
+    const bool isPackable = !hasViews(op_) && buffer.hasOneUse() && mayPack(source, rows) &&
+                            DenseOperand::of(fields, extents_, rows);
     // Layouts of version 1 move whole elements.
     const bool isPackedWhole =
         options_.packedLike && options_.packedLike->version == 1 && rows == Axis::N;
     if ((!hasWords && !isPackable) || isPackedWhole) return nullptr;
     Value view = buffer;
-    if (buffer.hasOneUse()) {
+    if (buffer.hasOneUse() && operand.read.getBuffer().hasOneUse()) {
       lw::setElementType(buffer, type);
     } else {
       view = kernel_.addBuffer(source, type);
     }
-    OpBuilder builder(operand.read);
+    Builder builder(operand.read.getLoc(), operand.read);
+    if (shifted) {
+      const int perWord = widthOf(operand.read) / operand.field->bits;
+      view = lw::ViewOp::create(builder, view.getType(), view,
+                                (Number(builder, shifted.getShift()) * perWord).value(),
+                                shifted.getValid(), shifted.getMultiple() * perWord);
+    }
     hasChanged_ = true;
-    return lw::ReadOp::create(builder, operand.read.getLoc(), type, view,
+    return lw::ReadOp::create(builder, type, view,
                               lw::AccessAttr::get(op_.getContext(), fields.access));
   }
 

@@ -180,7 +180,7 @@ std::optional<QuantisedOperand> recognise(Region& region, Axis rows) {
 
 Value exponentOf(Value factor) {
   constexpr int kBias = 127, kNan = 255;
-  const auto slice = opsBehind(factor);
+  const auto slice = opsBehind(factor, false);
   auto reads = llvm::make_filter_range(slice, llvm::IsaPred<lw::ReadOp>);
   if (!llvm::hasSingleElement(reads)) return nullptr;
   const Value byte = (*reads.begin())->getResult(0);

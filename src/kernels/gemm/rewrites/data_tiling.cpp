@@ -3,10 +3,12 @@
 #include "dialect/directives.h"
 #include "dialect/rows.h"
 #include "kernels/gemm/quantised/packed_codes.h"
+#include "kernels/gemm/quantised/prepare_lhs.h"
 #include "kernels/gemm/rewrites/pack_kernels.h"
 #include "kernels/gemm/rewrites/packed_operand.h"
 #include "kernels/gemm/rewrites/variants.h"
 #include "kernels/gemm/scheduling/packing.h"
+#include "kernels/views.h"
 #include "schedule/tuning_store.h"
 #include "support/arithmetic.h"
 
@@ -42,6 +44,12 @@ class DataTiler {
       : bundle_(bundle), options_(options), target_(target), passed_(passed) {}
 
   Status add(PendingKernel kernel) {
+    if (hasViews(kernel.contraction())) {
+      if (options_.dataTiling == DataTiling::Rhs || options_.dataTiling == DataTiling::All)
+        kernel.notes.emplace_back("nothing is packed, as a table says where an operand lies");
+      kernels_.push_back(kernel);
+      return {};
+    }
     std::optional<PendingKernel> unpacker;
     const Problem problem = kernel.problem();
     const bool seeksMatch = problem.multiplies() && options_.packedLike && !matched_;
@@ -52,6 +60,10 @@ class DataTiler {
       if (options_.dataTiling == DataTiling::All) unpacker = LW_TRY(packAll(kernel));
       if (options_.dataTiling == DataTiling::Rhs) LW_TRY(packRhs(kernel));
       if (options_.dataTiling == DataTiling::Auto) LW_TRY(packWhereItPays(kernel));
+    }
+    if (options_.dataTiling != DataTiling::Off) {
+      if (auto preparer = prepareLhs(kernel, target_, bundle_.variants.front().scratch))
+        kernels_.push_back(*preparer);
     }
     kernels_.push_back(kernel);
     if (unpacker) kernels_.push_back(*unpacker);
@@ -358,8 +370,7 @@ class DataTiler {
     if (rhs.scale || (rhs.codes && rhs.codes->decodedTo)) {
       kernel.notes.emplace_back(
           "the rhs is not packed, as its codes are not a dense argument of static size that "
-          "nothing "
-          "else reads");
+          "nothing else reads");
       return {};
     }
     packOnDevice(kernel, Axis::N,

@@ -495,8 +495,10 @@ double foldingSeconds(const Facts& facts, const Schedule& schedule, const Estima
                             ceilDiv(waves, architecture.simdsPerUnit);
   // The K loop loads the terms apart from the lhs, which takes about as long as to add them up.
   if (isInLoop) return (2 * arithmetic + kCyclesPerFold) / facts.chip.peakHertz;
-  return facts.chip.memoryLatencySeconds +
-         (arithmetic + folds * kCyclesPerFold) / facts.chip.peakHertz;
+  // Each round of workgroups waits for its rows and folds them before it loads any weights.
+  const double wait =
+      facts.chip.memoryLatencySeconds + folds * kCyclesPerFold / facts.chip.peakHertz;
+  return std::ceil(product.rounds) * wait + arithmetic / facts.chip.peakHertz;
 }
 
 Estimate estimateElementwise(const Facts& facts) {

@@ -72,7 +72,8 @@ struct OperandPlan {
   int stagedBits = 0;
   /// The vector instructions that make an element for the instruction out of its code.
   double decoding = 0;
-  int sideReads = 0;  ///< As in `TensorOrder`, but for scales that go to the sums.
+  double decodingPerRun = 0;  ///< Those for each run of codes that share a scale in one lane.
+  int sideReads = 0;          ///< As in `TensorOrder`, but for scales that go to the sums.
   ScalePlan scale;
 };
 

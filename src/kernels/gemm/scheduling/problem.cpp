@@ -43,6 +43,7 @@ std::string Problem::text() const {
     text += fmt::format("{} ops give {}; ", operand.ops, nameOf(operand.type));
     if (operand.scale) text += fmt::format("scaled every {}; ", operand.scale->group);
   }
+  if (skipsBatches) text += "skips batches; ";
   add("read", epilogue.reads);
   add("write", writes);
   if (parts > 1) text += fmt::format("{} parts; ", parts);

@@ -24,6 +24,8 @@ struct Codes {
   bool areInOrder = true;      ///< Whether the nibbles of a word are in the order of k.
   bool hasFloatScale = false;  ///< Of an E2M1, which is then always decoded by a table.
   double arithmetic = 0;       ///< Vector instructions for each element, besides decoding.
+  /// Those for the zero point and for the scale, which a lane takes once for each run of codes.
+  double ofZero = 0, ofScale = 0;
 };
 
 /// A factor of an operand that is the same for each `group` along k, and may go to its sums.
@@ -76,6 +78,8 @@ struct Problem {
     /// Whether the K loop does it instead, step by step, for a factor that the sums then take.
     bool isInLoop = false;
   } folding;
+  /// Whether some batches may turn out to have no use for their sums (unused_sums.h).
+  bool skipsBatches = false;
 
   [[nodiscard]] bool multiplies() const { return !operands.empty(); }
   /// The operand whose rows lie along `rows`.

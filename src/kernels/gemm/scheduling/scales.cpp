@@ -62,6 +62,14 @@ void planDecoding(const Facts& facts, const Schedule& schedule, Axis rows, Plan&
   operand.decoding =
       decodingCost(*source.codes, plan.instruction->operandFor(rows, schedule.swapOperands).type,
                    source.codes->isBare || leavesScale, facts.architecture);
+  // The table of an E2M1's scaled magnitudes.
+  constexpr double kTable = 15;
+  const Codes& codes = *source.codes;
+  const bool buildsTable = codes.decoding.codes == ElementType::U4 &&
+                           codes.decoding.encoding == Encoding::Float && !codes.isBare &&
+                           (codes.hasFloatScale || !facts.architecture.hasScaledConversions);
+  operand.decodingPerRun =
+      codes.ofZero + (leavesScale ? 0 : codes.ofScale) + (buildsTable ? kTable : 0);
 }
 
 Obstacle planSlices(const Facts& facts, const Schedule& schedule, int instructions, Plan& plan) {

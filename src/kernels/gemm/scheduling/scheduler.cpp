@@ -48,7 +48,12 @@ class Enumerator {
     Candidate candidate{tiling.over(base_), {.instruction = tiling.instruction}};
     Schedule& schedule = candidate.schedule;
     const int depth = tiling.instruction->k();
-    const int line = std::max(depth, 1024 / bitsOf(tiling.instruction->lhs().type));
+    // Narrow codes take a longer step to fill their loads, which only a small tile has room for.
+    const bool isSmall = tiling.tile.m + tiling.tile.n <= 128;
+    const auto& codes = facts_.problem.operand(Axis::N).codes;
+    const int bits = bitsOf(tiling.instruction->lhs().type);
+    const bool areNarrow = isSmall && codes && 4 * bitsOf(codes->decoding.codes) <= bits;
+    const int line = std::max(depth, (areNarrow ? 2048 : 1024) / bits);
     const int waves = breadth == Breadth::All ? kMostWaves : facts_.architecture.simdsPerUnit;
     Values waveCounts = {1};
     while (waveCounts.back() * tiling.waves.m * tiling.waves.n < waves &&
@@ -58,7 +63,7 @@ class Enumerator {
     if (breadth == Breadth::Usual && waveCounts.size() > 2) waveCounts = {1, waveCounts.back()};
     for (const int wavesK : options(constraints_, Field::WavesK, waveCounts)) {
       schedule.waves.k = wavesK;
-      const int lines = breadth == Breadth::All ? 4 : tiling.tile.m + tiling.tile.n > 128 ? 1 : 2;
+      const int lines = breadth == Breadth::All ? 4 : isSmall ? 2 : 1;
       Values depths = {depth * wavesK};
       while (depths.back() <
              std::min<int64_t>(lines * line * wavesK, std::max<int64_t>(extents_.k, line)))
@@ -115,7 +120,8 @@ class Enumerator {
         std::tie(furthest_, nearest_, nearestNeed_) = std::tuple(obstacle, schedule, need);
       return false;
     }
-    if (!constraints_[Field::TileN] && partsNarrowLoads(candidate)) return false;
+    if (!constraints_[Field::TileN] && (partsNarrowLoads(candidate) || splitsWords(candidate)))
+      return false;
     if (candidate.plan.instruction && !constraints_[Field::GroupM]) {
       schedule.groupM = Grid(facts_, schedule, candidate.plan).bestGroup();
     }
@@ -195,6 +201,16 @@ class Enumerator {
     return facts_.problem.parts > 1 && schedule.rhsPath != Path::Registers &&
            span < facts_.operands.n.span &&
            powerOfTwoFactor(schedule.tile.n) * powerOfTwoFactor(schedule.tile.k) > span * threads;
+  }
+
+  /// Whether a large tile leaves a lane less than a word of the codes that it could load.
+  [[nodiscard]] bool splitsWords(const Candidate& candidate) const {
+    const Schedule& schedule = candidate.schedule;
+    if (!facts_.problem.multiplies() || schedule.rhsPath != Path::Lds) return false;
+    const auto& codes = facts_.problem.operand(Axis::N).codes;
+    const int span = candidate.plan.operands.n.span;
+    return codes && oddPart(schedule.tile.n) > 1 && span < facts_.operands.n.span &&
+           span * bitsOf(codes->decoding.codes) < 8 * kRegisterBytes;
   }
 
   [[nodiscard]] Values paths(const Schedule& schedule, Axis rows) const {

@@ -157,10 +157,11 @@ void addArithmetic(const Facts& facts, const Schedule& schedule, const Plan& pla
   if (!source.codes && bitsOf(source.type) != operand.elementBits)
     perElement += wideningCost(source.type);
   // After LDS, each wave decodes all that it multiplies.
-  step.arithmetic += operand.decoding * (schedule.path(rows) == Path::Async
-                                             ? operand.repeats * operand.fragmentElements *
-                                                   plan.instructionsPerSlice * plan.slices
-                                             : operand.tileElements);
+  const bool isLate = schedule.path(rows) == Path::Async;
+  const int laneRun = operand.fragmentElements * plan.instructionsPerSlice;
+  step.arithmetic +=
+      (operand.decoding + operand.decodingPerRun / (isLate ? laneRun : operand.span)) *
+      (isLate ? operand.repeats * laneRun * plan.slices : operand.tileElements);
   if (facts.operands[rows].gathered) perElement += 4.0 / operand.span;
   if (operand.span * operand.elementBits / 8 >= kRegisterBytes && operand.depth > 1) {
     perElement += std::max(1, operand.elementBits / 16);
@@ -213,7 +214,8 @@ void addLds(const Facts& facts, const Schedule& schedule, const Plan& plan, Axis
   step.ldsAccesses += reads + (isFree ? 0 : writes);
 }
 
-void addScales(const Facts& facts, const Schedule& schedule, const Plan& plan, StepCost& step) {
+void addScales(const Facts& facts, const Schedule& schedule, const Plan& plan, const Terms& terms,
+               StepCost& step) {
   const Architecture& architecture = facts.architecture;
   const double waves = schedule.waveCount();
   for (const Axis rows : kRowAxes) {
@@ -228,6 +230,12 @@ void addScales(const Facts& facts, const Schedule& schedule, const Plan& plan, S
     step.loads += scale.loads;
     step.passingCycles += passing;
     step.cacheCycles += std::max(passing, scale.loads * waves * lines / kCacheSets);
+    // The operands have pushed those lines out by the next step.
+    if (lines > 1 && scale.loads > 0) {
+      step.cacheCycles +=
+          double(std::min<int64_t>(schedule.tile[rows], facts.problem.expected[rows])) *
+          architecture.cacheLineBytes / terms.missBytesPerCycle / architecture.computeUnitsPerUnit;
+    }
     if (scale.ldsBytes == 0) continue;
     const double accesses = scale.loads + scale.perSlice * plan.slices / 2.0;
     step.ldsAccesses += accesses;
@@ -252,7 +260,7 @@ StepCost stepCostOf(const Facts& facts, const Schedule& schedule, const Plan& pl
     addArithmetic(facts, schedule, plan, rows, step);
     if (schedule.path(rows) != Path::Registers) addLds(facts, schedule, plan, rows, step);
   }
-  if (plan.scaleUnit > 0) addScales(facts, schedule, plan, step);
+  if (plan.scaleUnit > 0) addScales(facts, schedule, plan, terms, step);
   return step;
 }
 
