@@ -121,16 +121,14 @@ Result<Program> formContractions(ModuleOp module, const ImportOptions& options) 
     }
   };
   const auto form = [&](const DenseSet<Value>& stored) {
-    Gathering gathering;
-    Result<FormedProgram> copying = formWith(stored, gathering);
-    if (!copying && looksUp) {
-      gathering.throughViews = false;
-      copying = formWith(stored, gathering);
-    }
-    if (copying) gathering.freely = opsThatCouldGather(copying->formed);
-    if (gathering.freely.empty()) return copying;
+    // Attention is first found with its operands copied, and then takes its lookups back.
+    Gathering gathering{.throughViews = false};
+    std::optional<Result<FormedProgram>> copying;
+    if (looksUp) copying = formWith(stored, gathering);
+    if (copying && *copying) gathering.freely = opsThatCouldGather((*copying)->formed);
+    gathering.throughViews = true;
     Result<FormedProgram> inPlace = formWith(stored, gathering);
-    return inPlace ? std::move(inPlace) : std::move(copying);
+    return inPlace || !copying ? std::move(inPlace) : *std::move(copying);
   };
   FormedProgram program = LW_TRY(placeProducers(form, options));
   listConvolutions(program, arrangement, program.producers);

@@ -141,8 +141,8 @@ def test_every_way_to_save_an_array_reads_alike(cli):
 def test_fp8_is_widened_once_in_a_large_product_on_a_target_without_it(cli):
     problem = ["--types", "f8E4M3FN,f8E4M3FN,bf16", "--rhs", "nk", "-t", "rx7900xtx"]
     assert len(cli.json("compile", "16x64x64", *problem, "-o", "small")["kernels"]) == 1
-    assert len(cli.json("compile", "2040x2048x1000", *problem, "-o", "large")["kernels"]) == 3
+    assert len(cli.json("compile", "2040x4096x1000", *problem, "-o", "large")["kernels"]) == 3
     rng = np.random.default_rng(0)
-    a, b = (rng.integers(-8, 9, (rows, 1000)).astype(np.float32) / 8 for rows in (2040, 2048))
+    a, b = (rng.integers(-8, 9, (rows, 1000)).astype(np.float32) / 8 for rows in (2040, 4096))
     rounded = (a @ b.T).astype(ml_dtypes.bfloat16).astype(np.float32)
     np.testing.assert_array_equal(cli.run("large", a, b), rounded)

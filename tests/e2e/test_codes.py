@@ -73,7 +73,8 @@ def test_gfx950_applies_mx_scales_in_the_instruction(cli, lhs, rhs, shape):
     product = CodedProduct(lhs, rhs, shape)
     options = ["-t", "gfx950"] + ["--set=instruction=v_mfma_f32_16x16x128_f8f6f4"] * (shape[0] < 16)
     is_exact(cli, product, *options)
-    assert "v_mfma_scale_f32" in assembly(cli, product, *options)
+    multiply = re.search("v_mfma_scale_f32.*", assembly(cli, product, *options))[0]
+    assert len(re.findall("(cbsz|blgp):4", multiply)) == [lhs, rhs].count(MXFP4)
 
 
 @pytest.mark.parametrize("target", ["gfx942", "gfx950", "gfx1201", "sm_89"])

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+from differential.coded_operands import Coded, CodedProduct
 from differential.linalg_text import Function, is_float
 
 # One for each table.
@@ -50,14 +51,30 @@ def all_orders(row, rng):
     return f.text(results), [a, a.T.copy(), b, b.T.copy()], a.astype(np.float64) @ b.T
 
 
+def check_with_codes(cli, row, options):
+    """No tensor has four bits, so those operands are pairs of codes, and lie only along k."""
+    lhs, rhs = (
+        Coded("shift", "table", scale="shifts", type="f32")
+        if row[side] == "fp4"
+        else Coded(row[side], scale="shifts", type="f32")
+        for side in ("lhs", "rhs")
+    )
+    product = CodedProduct(lhs, rhs, (row["m"], 2 * row["n"], 2 * row["k"]))
+    found = product.run(cli, *options, "--fuse=all", "--set=swap_operands=off")
+    np.testing.assert_array_equal(found, product.expected)
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_every_instruction_is_exact_in_every_operand_order(cli, instructions, subtests, target):
     rng = np.random.default_rng(0)
     assert len(instructions[target]) > 4
     for row in instructions[target]:
         with subtests.test(f"{row['mnemonic']} of {row['lhs']} and {row['rhs']}"):
+            options = ["-t", target, "--set", f"instruction={row['mnemonic']}"]
+            if "fp4" in (row["lhs"], row["rhs"]):
+                check_with_codes(cli, row, options)
+                continue
             text, arguments, expected = all_orders(row, rng)
             (cli.folder / "orders.mlir").write_text(text)
-            options = ["-t", target, "--set", f"instruction={row['mnemonic']}"]
             for result in cli.run("orders.mlir", *arguments, options=options, results=4):
                 np.testing.assert_array_equal(result, expected)

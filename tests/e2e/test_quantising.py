@@ -62,6 +62,15 @@ def test_blocks_are_quantised_exactly_as_numpy_does(cli, name, settings):
         np.testing.assert_array_equal(codes, expected.astype(np.float32))
 
 
+@pytest.mark.parametrize("name", ["mxfp4", "mxfp8", "fp8_block"])
+@pytest.mark.parametrize("k", [512, 500])
+def test_activations_quantised_on_the_fly_reach_the_narrow_instruction(cli, name, k):
+    options = [f"256x256x{k}", "--weights", name, "--quantize-lhs", name, "-t", "mi355x"]
+    *before, product = cli.json("explain", *options)["kernels"]
+    assert len(before) == (1 if k == 512 and name != "mxfp4" else 2)
+    assert re.search("f8f6f4|fp8", product["schedule"]["instruction"])
+
+
 def test_a_nan_spoils_the_scale_of_its_block_alone(cli):
     x, gains = np.ones((1, 4096), np.float32), np.ones(4096, np.float32)
     gains[130], gains[300] = -np.nan, -np.inf
@@ -103,7 +112,7 @@ def test_the_product_after_it_reads_the_codes_and_scales(cli, name):
     loops = "m, n" + m[1:]
     problem = write(
         cli,
-        f"""{text}
+        f"""{text.replace("func.func", "func.func private")}
         func.func @layer(%x: tensor<16x4096xbf16>, %gains: tensor<4096xbf16>, %w: {weights})
             -> tensor<16x48xf32> {{
           %codes, %scales = call @{name}(%x, %gains)

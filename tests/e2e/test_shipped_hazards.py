@@ -1,6 +1,7 @@
 """Every instruction of the tables compiles to code with no hazard on any path, at sizes too large
 to run. test_shapes.py does the same for the benchmark's shapes."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ PROBLEMS = [
     "2048x2048x2048 --rhs nk",
     "77x133x4100",
 ]
+MX = {"fp4": "mxfp4", "f8E4M3FN": "mxfp8", "f8E5M2": "mxfp8,codes=f8E5M2"}
 
 
 def compiles_clean(cli, *arguments):
@@ -31,7 +33,13 @@ def test_no_instruction_leaves_a_hazard(cli, instructions, request, subtests, ta
             if row["accumulator"].startswith("i"):
                 problem = problem.replace("silu", "relu")
             types = "{lhs},{rhs},{accumulator}".format(**row)
-            options = ["-t", target, "--types", types, "--set", f"instruction={row['mnemonic']}"]
+            options = ["-t", target, "--set", f"instruction={row['mnemonic']}"]
+            if "fp4" in types:
+                lhs, rhs = (MX[row[side]] for side in ("lhs", "rhs"))
+                problem = re.sub(" --[lr]hs ..", "", problem)
+                options += ["--lhs-format", lhs, "--weights", rhs, "--fuse=all"]
+            else:
+                options += ["--types", types]
             with subtests.test(f"{row['mnemonic']} of {types} in {problem}"):
                 compiles_clean(cli, *problem.split(), *options)
 

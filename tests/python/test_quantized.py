@@ -125,7 +125,7 @@ def test_it_keeps_a_copy_of_its_tensors():
         ("gptq", gptq(pre_quant_scale=zeros("f2", 256)), "no use for 'pre_quant_scale'"),
         ("fp8", {"weight": zeros(FP8, 8, 64), "weight_scale": zeros("f4", 3)}, "there are 8 rows"),
         ("mxfp4", {"blocks": zeros("u1", 4, 2, 16), "scales": zeros("u1", 4, 4)}, "'scales' has"),
-        ("mxfp4", {"blocks": zeros("u1", 3, 4, 2, 16)}, r"must be \[n, k / 2\]"),
+        ("mxfp4", {"blocks": zeros("u1", 1, 3, 4, 2, 16)}, r"must be \[n, k / 2\]"),
         ("q4_k", {"weight": zeros("u1", 4, 210)}, "210 bytes in a row, but a block has 144"),
     ],
 )

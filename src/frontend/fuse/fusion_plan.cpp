@@ -111,6 +111,19 @@ bool servesAllPhases(const Group& group, const TensorIndex& index) {
   return group.phases.empty() || (!usesK(index) && group.space.atLoops(index, group.space.loops()));
 }
 
+bool isCode(Value value) {
+  const Type type = getElementTypeOrSelf(value);
+  return type.isIntOrFloat() && !type.isInteger(1) && type.getIntOrFloatBitWidth() <= 8;
+}
+
+/// Whether other codes are computed from these, as bytes are from nibbles.
+bool feedsCodes(Value codes) {
+  return llvm::any_of(codes.getUsers(), [](Operation* user) {
+    if (isReshape(user) || isa<tensor::PadOp>(user)) return feedsCodes(user->getResult(0));
+    return isa<linalg::LinalgOp>(user) && llvm::any_of(user->getResults(), isCode);
+  });
+}
+
 }  // namespace
 
 Result<FusionPlan> FusionPlan::make(func::FuncOp function, const Shapes& shapes,
@@ -164,9 +177,11 @@ Status FusionPlan::place(Operation* op, bool separate, const DenseSet<Value>& st
     placement.isDecoded = group < 0 && placement.index &&
                           !asWritten_.contains(Rewrite::KeepCodes) &&
                           decodes(result, common.latest);
-    if (placement.isDecoded) rewrites_.insert(Rewrite::KeepCodes);
+    const bool areNewCodes = group < 0 && common.latest >= 0 && structured && !placement.index &&
+                             !asWritten_.contains(Rewrite::KeepCodes) && makesCodes(result);
+    if (placement.isDecoded || areNewCodes) rewrites_.insert(Rewrite::KeepCodes);
     placement.stored =
-        group >= 0 || separate || isStoredConstant(op) || stored.contains(result) ||
+        group >= 0 || areNewCodes || separate || isStoredConstant(op) || stored.contains(result) ||
         arrangement_->copies.contains(result) ||
         (placement.index
              ? !placement.isDecoded && isWorthStoring(result, *placement.index, common.latest)
@@ -185,18 +200,28 @@ bool FusionPlan::isWorthStoring(OpResult result, const TensorIndex& index, int l
          footprintOf(result).elements >= Footprint::rowMajor(shapes_->of(result)).elements;
 }
 
+bool FusionPlan::makesCodes(Value value) const {
+  const Polynomial own = productOf(shapes_->of(value));
+  return isCode(value) && !feedsCodes(value) &&
+         llvm::any_of(dataInputsOf(value.getDefiningOp()), [&](Value input) {
+           const Polynomial given = productOf(shapes_->of(input));
+           if (!isCode(input)) return isa<FloatType>(getElementTypeOrSelf(input)) && given == own;
+           return given == own * 2 || given == own * 4;
+         });
+}
+
 bool FusionPlan::decodes(Value value, int latest) const {
-  const auto isCode = [](Value each) {
-    const Type type = getElementTypeOrSelf(each);
-    return type.isIntOrFloat() && !type.isInteger(1) && type.getIntOrFloatBitWidth() <= 8;
-  };
   if (isCode(value)) return false;
   bool found = false;
   for (const Value input : dataInputsOf(value.getDefiningOp())) {
     const Placement& from = (*this)[input];
     if (from.latest != latest || !from.index || !usesK(*from.index)) continue;
-    if (!isCode(input) && !from.isDecoded) return false;
-    found = true;
+    if (isCode(input) || from.isDecoded) {
+      found = true;
+    } else if (from.footprint.elements >= Footprint::rowMajor(shapes_->of(value)).elements) {
+      // A scale that is only spread along its row has fewer.
+      return false;
+    }
   }
   return found;
 }

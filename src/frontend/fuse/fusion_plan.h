@@ -69,6 +69,9 @@ class FusionPlan {
   [[nodiscard]] std::optional<TensorIndex> fusedLoops(mlir::linalg::LinalgOp op, int latest) const;
   [[nodiscard]] bool isWorthStoring(mlir::OpResult result, const TensorIndex& index,
                                     int latest) const;
+  /// Whether it quantises, or puts several codes in a byte. A product reads those as it does
+  /// weights.
+  [[nodiscard]] bool makesCodes(mlir::Value value) const;
   [[nodiscard]] bool decodes(mlir::Value value, int latest) const;
   [[nodiscard]] Footprint footprintOf(mlir::OpResult result) const;
   [[nodiscard]] Footprint footprintOverLoops(mlir::linalg::LinalgOp op,

@@ -12,6 +12,13 @@ namespace {
 
 using enum ElementType;
 
+/// The groups of a reshape that joins dimension `last` and the one after it.
+std::string lastTwoTogether(size_t last) {
+  std::string groups;
+  for (size_t i = 0; i < last; ++i) groups += fmt::format("[{}], ", i);
+  return groups + fmt::format("[{}, {}]", last, last + 1);
+}
+
 std::string_view signless(ElementType type) { return nameOf(type == U8 ? I8 : type); }
 
 /// `arith.addf` or `arith.addi`, and so on.
@@ -237,14 +244,20 @@ TextTensor TextFunction::inRuns(const std::string& name, const TextTensor& tenso
   }
   TextTensor cut{name, outer + newLabel(runs), tensor.type};
   cut.labels += newLabel(length);
-  std::vector<std::string> groups, extents;
-  for (size_t i = 0; i < last; ++i) groups.push_back(fmt::format("[{}]", i));
-  groups.push_back(fmt::format("[{}, {}]", last, last + 1));
+  std::vector<std::string> extents;
   for (const char label : cut.labels) extents.push_back(extentText(label));
   text_ += fmt::format(
       "  %{} = tensor.expand_shape %{} [{}] output_shape [{}]\n      : {} into {}\n", cut.name,
-      whole.name, fmt::join(groups, ", "), fmt::join(extents, ", "), typeOf(whole), typeOf(cut));
+      whole.name, lastTwoTogether(last), fmt::join(extents, ", "), typeOf(whole), typeOf(cut));
   return cut;
+}
+
+TextTensor TextFunction::joinRuns(const std::string& name, const TextTensor& runs, char label) {
+  const size_t last = runs.labels.size() - 2;
+  const TextTensor joined{name, runs.labels.substr(0, last) + label, runs.type};
+  text_ += fmt::format("  %{} = tensor.collapse_shape %{} [{}] : {} into {}\n", name, runs.name,
+                       lastTwoTogether(last), typeOf(runs), typeOf(joined));
+  return joined;
 }
 
 TextTensor TextFunction::map(std::string name, const TextScalar& value) {

@@ -155,6 +155,8 @@ class TextFunction {
   TextTensor table(std::string name, std::span<const float> values);
   /// The tensor with its last dimension cut into runs of `length`. Zeros fill the last run.
   TextTensor inRuns(const std::string& name, const TextTensor& tensor, int64_t length);
+  /// The reverse, for whole runs that make up the dimension `label`.
+  TextTensor joinRuns(const std::string& name, const TextTensor& runs, char label);
 
   /// A tensor of `value` at each point of its body's loops.
   TextTensor map(std::string name, const TextScalar& value);

@@ -48,6 +48,25 @@ lw.gather %in[%flags] if %flags run [1, 1, 1] : memref<?xf16>, !flags, !flags ->
 // expected-error @+1 {{of 16 bytes at most}}
 lw.gather %in[%offsets] if %flags run [1, 1, 16] : memref<?xf16>, !offsets, !flags -> !a
 
+// expected-error @+1 {{needs shifts of i64 and conditions of i1}}
+lw.shift %in + %flags if %flags {multiple = 1} : memref<?xf16>, !flags, !flags
+
+// expected-error @+1 {{laid out as the rows that are loaded}}
+%shifted = lw.shift %in + %offsets if %flags {multiple = 1} : memref<?xf16>, !offsets, !flags
+lw.load %shifted[<k of 16>] at(%i, %i, %i, %i) last %t live %t : memref<?xf16> -> !a
+
+// expected-error @+1 {{needs all its tiles in one layout}}
+lw.decode "float" %a : (!a) -> !b
+
+// expected-error @+1 {{needs an encoding of}}
+lw.decode "octal" %a : (!a) -> !a
+
+// expected-error @+1 {{has no way from such codes to f32}}
+lw.decode "signed" %a : (!a) -> !wide
+
+// expected-error @+1 {{needs scales as its instruction takes them}}
+lw.mma "v_mfma_f32_16x16x16_f16" %a, %b, %c lhs_scale(%wide : !wide) {row = 0 : i32} : !a, !b -> !c
+
 // expected-error @+1 {{needs conditions of i1}}
 lw.alert %a : !a
 

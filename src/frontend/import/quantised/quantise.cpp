@@ -56,12 +56,20 @@ class ActivationQuantiser {
 
   StoredMatrix quantise(const TextTensor& x) {
     stored_.declareGlobalScale();
-    if (how_.isStatic) {
-      stored_.scales = function_.argument("input_scale", {function_.newLabel(1)}, how_.scales);
+    const int64_t k = function_.extentOf('k'), group = std::min(how_.group, k);
+    std::optional<TextTensor> runs;
+    if (!how_.isStatic) runs = function_.inRuns("groups", x, group);
+    stored_.scales = runs ? scalesOf(*runs)
+                          : function_.argument("input_scale", {function_.newLabel(1)}, how_.scales);
+    if (how_.isFp4()) {
+      stored_.codes = fp4CodesOf(x);
+    } else if (runs && k % group == 0) {
+      // In the shape that the scales were found in, the codes share their launch.
+      const std::string start = fmt::format("({} * {})", runs->labels[1], group);
+      stored_.codes = function_.joinRuns("input_codes", byteCodesOf("coded", *runs, start), 'k');
     } else {
-      stored_.scales = scalesOf(x);
+      stored_.codes = byteCodesOf("input_codes", x, "k");
     }
-    stored_.codes = how_.isFp4() ? fp4CodesOf(x) : byteCodesOf(x);
     return stored_;
   }
 
@@ -81,9 +89,7 @@ class ActivationQuantiser {
     return atMost(positive, infoOf(how_.scales).largest).to(how_.scales);
   }
 
-  TextTensor scalesOf(const TextTensor& x) {
-    const int64_t k = function_.extentOf('k');
-    const TextTensor runs = function_.inRuns("groups", x, std::min(how_.group, k));
+  TextTensor scalesOf(const TextTensor& runs) {
     TextBody search(runs.labels);
     const TextScalar magnitude = search.read(runs).to(F32).apply("math.absf");
     const TextTensor largest =
@@ -93,10 +99,10 @@ class ActivationQuantiser {
     return function_.map("input_scale", scaleFor(body.read(largest)));
   }
 
-  TextTensor byteCodesOf(const TextTensor& x) {
-    TextBody body("mk");
+  TextTensor byteCodesOf(const std::string& name, const TextTensor& x, std::string_view k) {
+    TextBody body(x.labels);
     const TextScalar value = body.read(x).to(F32);
-    TextScalar code = value / stored_.scaleAt(body, "k");
+    TextScalar code = value / stored_.scaleAt(body, k);
     const double most = largestCode(how_);
     if (how_.storage == I8) {
       // An integer cannot be NaN, and these two ops turn one into a bound.
@@ -105,18 +111,20 @@ class ActivationQuantiser {
     } else {
       code = atMost(atLeast(code, -most), most);
     }
-    return function_.map("input_codes", code.to(how_.storage));
+    return function_.map(name, code.to(how_.storage));
   }
 
   /// Two to a byte, the first in the low nibble.
   TextTensor fp4CodesOf(const TextTensor& x) {
-    const TextTensor pairs = function_.inRuns("pairs", x, 2);
+    const TextTensor each = function_.each("input_nibbles", "mk", [&](TextBody& at) {
+      const TextScalar value = inGlobalRange(at.read(x).to(F32));
+      return nearestFp4(value / stored_.scaleAt(at, "k")).to(U8);
+    });
+    const TextTensor pairs = function_.inRuns("pairs", each, 2);
     const char pair = pairs.labels[1];
     TextBody body({'m', pair});
-    const TextScalar scale = stored_.scaleAt(body, fmt::format("({} * 2)", pair));
     const auto code = [&](int which) {
-      const TextScalar value = body.read(pairs, fmt::format("m, {}, {}", pair, which)).to(F32);
-      return nearestFp4(inGlobalRange(value) / scale);
+      return body.read(pairs, fmt::format("m, {}, {}", pair, which)).to(I32);
     };
     const TextScalar low = code(0), high = code(1);
     return function_.map("input_codes", (low | high << 4).to(U8));

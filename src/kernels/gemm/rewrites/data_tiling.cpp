@@ -17,6 +17,8 @@ namespace {
 
 /// Packing on every call must save this share of the time, since both figures are estimates.
 constexpr double kWorthPacking = 0.15;
+/// What it saves by widening is arithmetic, which is estimated more surely than narrow loads are.
+constexpr double kWorthWidening = 0.03;
 /// Packed weights get a schedule of their own only if it is estimated to save this share. Under the
 /// plain weights' schedule they make the same accesses to fewer cache lines, and lose little if
 /// anything.
@@ -447,7 +449,8 @@ class DataTiler {
     if (axes.empty()) return {};
     const double plain = LW_TRY(bestFor(problem, {})).estimate.seconds;
     const Candidate choice = LW_TRY(choosePacked(ready, {}, axes));
-    if (choice.estimate.seconds + packing > plain * (1 - kWorthPacking)) return {};
+    const double worth = widened == axes ? kWorthWidening : kWorthPacking;
+    if (choice.estimate.seconds + packing > plain * (1 - worth)) return {};
     for (const Axis rows : widened) widenOperand(kernel, rows, taken);
     for (const Axis rows : axes) packOnDevice(kernel, rows, choice);
     return {};

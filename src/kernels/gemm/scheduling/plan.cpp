@@ -319,13 +319,17 @@ const Instruction* findInstruction(const Facts& facts, const Schedule& schedule)
   ElementType first = facts.problem.operand(Axis::M).type;
   ElementType second = facts.problem.operand(Axis::N).type;
   if (schedule.swapOperands) std::swap(first, second);
+  // One mnemonic may take several formats, of which the narrowest is the fastest.
+  const auto width = [](const Instruction& row) {
+    return bitsOf(row.lhs().type) + bitsOf(row.rhs().type);
+  };
+  const Instruction* found = nullptr;
   for (const Instruction& row : instructionsOf(facts.architecture)) {
-    if (row.mnemonic == schedule.instruction &&
-        accepts(row, first, second, facts.problem.accumulator)) {
-      return &row;
-    }
+    if (row.mnemonic == schedule.instruction && (!found || width(row) < width(*found)) &&
+        accepts(row, first, second, facts.problem.accumulator))
+      found = &row;
   }
-  return nullptr;
+  return found;
 }
 
 Obstacle makePlan(const Facts& facts, const Schedule& schedule, Plan& plan) {
