@@ -100,7 +100,8 @@ def test_the_libraries_show_only_the_c_api_and_the_runtime_is_small(prefix):
     whole, runtime = (
         next(prefix.glob(f"lib*/**/lib{name}.so.1")) for name in ("lanewise", "lanewise_runtime")
     )
-    for library, text in [(whole, header), (runtime, header.split("// The compiler and")[0])]:
+    both = header + (prefix / "include/lanewise/emulate.h").read_text()
+    for library, text in [(whole, both), (runtime, header.split("// The compiler and")[0])]:
         shown = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).stdout
         assert set(shown.split()) == set(re.findall(r"\b(lanewise_\w+)\(", text))
     assert runtime.stat().st_size < 1 << 20
