@@ -212,6 +212,11 @@ lanewise_status lanewise_bundle_assembly(const lanewise_bundle* bundle, char** t
 lanewise_status lanewise_bundle_profile(const lanewise_bundle* bundle, const int64_t* sizes,
                                         char** json);
 
+/// The same, for code that its data steers, as lengths and experts' numbers do. `contents` has an
+/// entry for each argument: a plain tensor, or null where the values do not matter.
+lanewise_status lanewise_bundle_profile_with(const lanewise_bundle* bundle, const int64_t* sizes,
+                                             const lanewise_tensor* const* contents, char** json);
+
 /// Which lane and register hold each element of a matrix instruction's operands, as `lanewise
 /// layout` gives it. `format` is "table", "tsv" or "svg".
 lanewise_status lanewise_instruction_layout(const char* mnemonic, const char* target,

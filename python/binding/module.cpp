@@ -50,6 +50,17 @@ std::vector<View> run(const Kernel& kernel, const Views& arguments) {
   return results;
 }
 
+/// `contents` has the values of some arguments, by their numbers.
+std::string profile(const Bundle& bundle, const std::vector<int64_t>& sizes,
+                    const std::vector<std::pair<size_t, const View*>>& contents) {
+  std::vector<Tensor> kept;
+  std::vector<const lanewise_tensor*> handles(bundle.count(LANEWISE_ARGUMENT));
+  for (const auto& [number, view] : contents)
+    handles.at(number) = kept.emplace_back(view->tensor()).handle.get();
+  return detail::text(lanewise_bundle_profile_with, bundle.handle.get(), bundle.checked(sizes),
+                      handles.data());
+}
+
 /// Checks a call's arguments. Gives its dynamic sizes, each result's type and shape, and the bytes
 /// of its plain and its zeroed scratch.
 auto plan(const Kernel& kernel, const Views& arguments) {
@@ -130,10 +141,7 @@ void defineBundle(nb::module_& module) {
       .def("source", [](const Bundle& self) { return nb::bytes(self.source()); })
       .def("manifest", &Bundle::manifest, Unlocked())
       .def("assembly", &Bundle::assembly, Unlocked())
-      .def(
-          "profile",
-          [](const Bundle& self, const std::vector<int64_t>& sizes) { return self.profile(sizes); },
-          Unlocked())
+      .def("profile", profile, Unlocked())
       .def(
           "pack",
           [](const Bundle& self, size_t argument, const View& plain) {

@@ -99,12 +99,20 @@ class Kernel:
             self._assembly = self._bundle.assembly()
         return self._assembly
 
-    def profile(self, **sizes: int) -> dict[str, Any]:
-        """Counters and modelled time, as `lanewise profile --json` gives them."""
+    def profile(self, contents: Mapping[int, Any] | None = None, /, **sizes: int) -> dict[str, Any]:
+        """Counters and modelled time, as `lanewise profile --json` gives them.
+
+        `contents` has host arrays for the arguments whose values steer the code, by their numbers.
+        """
         names = self.manifest["sizes"]
         if sorted(sizes) != sorted(names):
             raise InputError(f"the dynamic sizes are {names}, but {list(sizes)} were given")
-        return dict(json.loads(self._bundle.profile([sizes[name] for name in names])))
+        given = [(number, view_of(array)) for number, array in (contents or {}).items()]
+        for number, view in given:
+            if number not in range(len(self._needs)) or view.place != "cpu":
+                raise InputError(f"contents[{number!r}] must be an argument's values, on the host")
+        dense = [(number, _arrays.dense_on_host(view)) for number, view in given]
+        return dict(json.loads(self._bundle.profile([sizes[name] for name in names], dense)))
 
     def save(self, folder: Path) -> None:
         self._bundle.save(os.fsencode(folder))

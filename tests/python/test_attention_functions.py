@@ -111,3 +111,21 @@ def test_tables_that_disagree_are_refused_by_name(name, change, complaint):
     given = Pages([(1, 5), (1, 6)]).arguments(np.random.default_rng(0))
     with pytest.raises(lw.InputError, match=complaint):
         lw.paged_attention(**given | {name: change(given[name])}, **ON)
+
+
+def test_a_profile_follows_the_lengths_that_it_is_given():
+    problem = "paged_attention:queries=1,size=64,pages=256,table_width=256"
+    kernel = lw.compile(problem, "mi300x")
+    tables = {3: np.arange(256, dtype=np.int32)[None], 4: np.array([0, 1], np.int32)}
+    short, long = (
+        kernel.profile({**tables, 5: np.array([length], np.int32)})["roofline_memory_seconds"]
+        for length in (1024, 4096)
+    )
+    assert long / short == pytest.approx(4, rel=0.05)
+    for contents, message in [
+        ({5: np.ones(2, np.int32)}, r"argument 5 must be plain, with the shape \[1\]"),
+        ({5: np.ones(1, np.float32)}, "i32"),
+        ({6: np.ones(1, np.int32)}, r"contents\[6\] must be an argument's values"),
+    ]:
+        with pytest.raises(lw.InputError, match=message):
+            kernel.profile(contents)

@@ -1,6 +1,9 @@
+#include <fmt/ranges.h>
+
 #include "api/handles.h"
 #include "emulator/emulator.h"
 #include "report/lane_map.h"
+#include "runtime/stored_type.h"
 #include "support/files.h"
 #include "timing/profile_json.h"
 
@@ -54,6 +57,31 @@ lanewise_status lanewise_bundle_profile(const lanewise_bundle* bundle, const int
     const Bundle& held = *bundle->bundle;
     const Sizes checked = LW_TRY(sizesOf(held, sizes));
     return newText(jsonOf(LW_TRY(profileBundle(held, checked, LW_TRY(targetOf(held))))).dump());
+  });
+}
+
+lanewise_status lanewise_bundle_profile_with(const lanewise_bundle* bundle, const int64_t* sizes,
+                                             const lanewise_tensor* const* contents, char** json) {
+  return produce(json, [&]() -> Result<char*> {
+    LW_REQUIRE(bundle);
+    const Bundle& held = *bundle->bundle;
+    if (!held.arguments.empty()) LW_REQUIRE(contents);
+    const Sizes checked = LW_TRY(sizesOf(held, sizes));
+    std::vector<std::span<const std::byte>> data(held.arguments.size());
+    for (size_t i = 0; i < data.size(); ++i) {
+      if (contents[i] == nullptr) continue;
+      const TensorSpec& spec = held.arguments[i];
+      const TensorView& given = contents[i]->view;
+      LW_TRY(checkType(given, spec, i));
+      const std::vector<int64_t> shape = LW_TRY(shapeOf(spec, checked));
+      if (spec.packed || given.packed != nullptr || !std::ranges::equal(given.shape, shape))
+        return badInput("argument {} must be plain, with the shape [{}]", i,
+                        fmt::join(shape, ", "));
+      data[i] = given.data;
+    }
+    const Target target = LW_TRY(targetOf(held));
+    return newText(
+        jsonOf(LW_TRY(profileBundle(held, checked, target, {.arguments = data}))).dump());
   });
 }
 
