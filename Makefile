@@ -5,7 +5,7 @@ JOBS ?= $(shell nproc)
 export PATH := $(VENV)/bin:$(PATH)
 
 .PHONY: build demo test conformance bench peers fuzz lint packages configure
-.PHONY: wheel deb hardware-check outside-packages
+.PHONY: wheel deb hardware-check outside-packages pytorch
 .NOTPARALLEL:
 
 build: configure
@@ -16,18 +16,19 @@ demo: packages
 	cmake --build --preset default -j $(JOBS) --target lanewise
 	build/bin/lanewise run 512x1024x1024 --rhs nk -t mi300x --check
 
-test: build
+test: build pytorch
 	pip install --quiet --disable-pip-version-check $$(grep triton bench/requirements.txt) || \
 	  echo "warning: going on without Triton"
 	tools/fetch-hip.sh build/hip
 	ctest --preset default -j $(JOBS)
 	pytest
+	pytest tests/pytorch
 
 conformance: build peers outside-packages
 	pytest tests/conformance
 
 # Such as: make bench ARGS="--chip mi300x --row llm-decode"
-bench: build peers
+bench: build peers pytorch
 	python -m bench $(ARGS)
 
 # A peer that cannot be installed is reported, and the others go on.
@@ -35,6 +36,9 @@ peers: $(VENV)/installed
 	@for peer in $$(grep -v '^#' bench/requirements.txt); do \
 	  pip install --quiet --disable-pip-version-check $$peer || echo "warning: going on without $$peer"; \
 	done
+
+pytorch: $(VENV)/installed
+	pip install --quiet --disable-pip-version-check -r tests/pytorch/requirements.txt
 
 # Published Triton kernels, and the packages that define the quantised formats. Of the last two, the
 # tests load only one file each.

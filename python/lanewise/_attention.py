@@ -3,6 +3,7 @@
 import functools
 import numbers
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +12,14 @@ from ._cache import compile_cached
 from ._changing_sizes import ChangingSizes
 from ._core import Bundle, InputError, View
 from ._kernel import CURRENT_DEVICE, Kernel, make_dense, option_words, resolve_target
-from ._queue import Queue, queue_for
+from ._queue import Queue, is_traced, queue_for
 
 # A shorthand's fields. True stands for one with no value, and None for one that is left out.
 Fields = dict[str, object]
 # A block of a ragged batch has about so many queries, those of a group of heads counted apart.
 _ROWS_PER_BLOCK = 128
+#: While it is set, a call gives the static kernel for its shapes, and does not run it.
+ONLY_COMPILING = ContextVar("only_compiling", default=False)
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,13 @@ class _Call:
         target = resolve_target(self.target, *next(on_gpus, (self.device, CURRENT_DEVICE)))
         words = option_words(self.options)
         history = _history(frozenset(lengths), kind, _spelled(fields), target, words)
-        dynamic = history.dynamic_labels(lengths)
+        dynamic = frozenset() if ONLY_COMPILING.get() else history.dynamic_labels(lengths)
         fields |= {name: "?" if name in dynamic else value for name, value in lengths.items()}
         bundle = compile_cached(f"{kind}:{_spelled(fields)}".encode(), target, words)
-        return _kernel(bundle, self.device)._invoke(views, self.arrays, self.out, self.queue)
+        kernel = _kernel(bundle, self.device)
+        if ONLY_COMPILING.get():
+            return kernel
+        return kernel._invoke(views, self.arrays, self.out, self.queue)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -77,7 +83,7 @@ def _extents(**tensors: tuple[View, str]) -> dict[str, int]:
     return {name: extent for name, (extent, _) in found.items()}
 
 
-def _number(name: str, value: Any, kind: type[numbers.Real] = numbers.Real) -> float | None:
+def _number(name: str, value: Any, kind: Any = numbers.Real) -> float | None:
     if value is None:
         return None
     if not isinstance(value, kind) or isinstance(value, bool):
@@ -153,6 +159,12 @@ def attention(
     whose value is zero. A query that sees no key gives zeros. With `return_lse`, the second result
     is each query's log-sum-exp, in f32. The other options are those of `matmul`.
     """
+    if is_traced():
+        from .torch._attention_ops import trace_attention
+
+        operands = (q, k, v, scale, causal, window, mask, softcap, sinks)
+        place = {"out": out, "target": target, "device": device, "stream": stream}
+        return trace_attention(False, operands, return_lse, {"dtype": dtype, **place, **options})
     arrays = [x for x in (q, k, v, mask, sinks) if x is not None]
     queue = queue_for(stream, arrays)
     q, k, v = (view_of(x, queue.stream) for x in (q, k, v))
@@ -212,6 +224,22 @@ def paged_attention(
     no query sees may hold anything.
     """
     tables = {"block_table": block_table, "query_starts": query_starts, "kv_lengths": kv_lengths}
+    if is_traced():
+        from .torch._attention_ops import trace_attention
+
+        operands = (
+            q,
+            key_cache,
+            value_cache,
+            *tables.values(),
+            scale,
+            causal,
+            window,
+            softcap,
+            sinks,
+        )
+        place = {"out": out, "target": target, "device": device, "stream": stream}
+        return trace_attention(True, operands, return_lse, {"dtype": dtype, **place, **options})
     arrays = [x for x in (q, key_cache, value_cache, *tables.values(), sinks) if x is not None]
     queue = queue_for(stream, arrays)
     views = [view_of(x, queue.stream) for x in arrays]

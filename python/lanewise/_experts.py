@@ -8,7 +8,7 @@ from ._contract import matmul
 from ._core import InputError, View
 from ._gpu import gpu_at
 from ._quantized import Quantized
-from ._queue import Queue, queue_for
+from ._queue import Queue, is_traced, queue_for
 
 # By the ranks of a and b: the axis that the offsets cut, and each one's dimensions.
 _FORMS = {
@@ -69,6 +69,11 @@ def grouped_matmul(
     are matrices, which gives [groups, m, n]. Past the last offset, the result is zero. In the first
     form `b` may be a `Quantized` [groups, n, k]. The other options are those of `matmul`.
     """
+    if is_traced():
+        from .torch._expert_ops import trace_grouped_matmul
+
+        place = {"out": out, "target": target, "device": device, "stream": stream}
+        return trace_grouped_matmul(a, b, offsets, {"dtype": dtype, **place, **options})
     is_quantised = isinstance(b, Quantized)
     arrays = [x for x in (a, None if is_quantised else b, offsets) if x is not None]
     queue = queue_for(stream, arrays)
@@ -133,6 +138,12 @@ def moe(
     [experts, hidden, width]. Those two may be `Quantized`. Only the device reads the
     ids, and one that is out of range adds nothing. The other options are those of `matmul`.
     """
+    if is_traced():
+        from .torch._expert_ops import trace_moe
+
+        operands = (x, gate_up, down, expert_ids, expert_weights)
+        place = {"out": out, "target": target, "device": device, "stream": stream}
+        return trace_moe(operands, activation, {"dtype": dtype, **place, **options})
     arrays = [x, *(w for w in (gate_up, down) if not isinstance(w, Quantized))]
     arrays += [expert_ids, expert_weights]
     queue = queue_for(stream, arrays)
@@ -153,7 +164,7 @@ def moe(
     tokens = extents.pop("tokens")
     fields: Fields = {**extents, "type": x.type, "expect": _rounded_up(tokens)}
     fields |= {"expert_ids": ids.type, "expert_weights": factors.type}
-    stacks, spellings = [], []
+    stacks, spellings = list[View](), list[str]()
     for weights in (gate_up, down):
         is_quantised = isinstance(weights, Quantized)
         stacks += _stack_views(weights, x, queue) if is_quantised else [weights]

@@ -149,8 +149,11 @@ def _handle_of(stream: Any) -> int:
 
 
 def is_traced() -> bool:
-    """Whether `torch.compile` is reading this call, rather than Python making it."""
-    return "torch._dynamo" in sys.modules and sys.modules["torch.compiler"].is_dynamo_compiling()
+    """Whether `torch.compile` or `torch.export` is recording this call, rather than making it."""
+    if "torch._dynamo" not in sys.modules:
+        return False
+    compiler = sys.modules["torch.compiler"]
+    return bool(compiler.is_dynamo_compiling() or compiler.is_exporting())
 
 
 def queue_for(stream: Any, arrays: Sequence[Any]) -> Queue:

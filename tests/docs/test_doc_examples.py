@@ -7,7 +7,7 @@ import run_page
 from built import BUILD, ROOT, run
 
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
-# These need PyTorch, so tests/conformance runs them.
+# These need PyTorch, so tests/pytorch and tests/conformance run them.
 PAGES = [page for page in PAGES if page.name not in ("pytorch.md", "triton.md")]
 
 

@@ -1,76 +1,36 @@
 """The back end of `torch.compile`: from Dynamo's graph, through ATen, to compiled segments."""
 
-import functools
-import math
-import sys
-import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch._decomp import core_aten_decompositions, get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
-from torch.fx import GraphModule
+from torch.fx import GraphModule, Node
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from .._core import Error, InputError
-from .._kernel import Kernel, compile, resolve_target
-from . import _ops
-from ._lowering import LOWERINGS, aten
-from ._partition import Partition, store_in_place
-from ._scalars import working_type
-from ._segment import tensors_of
+from .._core import InputError
+from .._kernel import Kernel, compile
+from ._attention_ops import scaled_dot_product_attention
+from ._calls import give_target
+from ._decompositions import decompositions
+from ._partition import Partition
+from ._progress import Progress
+from ._rewrites import feed_attention, join_counters, store_in_place
+from ._segment import inverse, memory_order, tensors_of
+from ._targets import target_for
+from ._weights import pack_weights
 
-_QUIET_SECONDS = 2
+_OWN_OPTIONS = ("target", "device", "fallback", "pack", "progress")
+_SDPA_PARAMETERS = ("query", "key", "value", "attn_mask", "dropout_p", "is_causal")
 # A function with nothing in it to refuse, to tell a bad option from an op that is refused.
 _PROBE = "func.func @probe(%x: tensor<1xf32>) -> tensor<1xf32> { return %x : tensor<1xf32> }"
-# Beyond PyTorch's own Core table.
-_DECOMPOSED = """native_layer_norm native_group_norm native_batch_norm _native_batch_norm_legit
-    _native_batch_norm_legit_functional _native_batch_norm_legit_no_training leaky_relu hardtanh elu
-    addmv dot reflection_pad1d reflection_pad2d replication_pad2d upsample_nearest2d
-    native_layer_norm_backward native_group_norm_backward linalg_vector_norm"""
 
 
 class FallbackWarning(UserWarning):
     """Some of a graph's ops run in PyTorch."""
-
-
-@functools.cache
-def decompositions() -> dict[Any, Any]:
-    more = get_decompositions([getattr(aten, name) for name in _DECOMPOSED.split()])
-    table = {**core_aten_decompositions(), **more, torch.ops.lanewise.einsum.default: _ops.in_aten}
-    return {op: function for op, function in table.items() if op not in LOWERINGS}
-
-
-def _attention(
-    query: Any,
-    key: Any,
-    value: Any,
-    attn_mask: Any = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    *,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Any:
-    """PyTorch's own decomposition scales the operands, which makes both products f32 ones."""
-    if enable_gqa:
-        key, value = (x.repeat_interleave(query.size(-3) // x.size(-3), -3) for x in (key, value))
-    wide = working_type(query.dtype)
-    scores = query.to(wide) @ key.to(wide).mT
-    scores = scores * (1 / math.sqrt(query.size(-1)) if scale is None else scale)
-    if is_causal:
-        rows, columns = (torch.arange(size, device=query.device) for size in scores.shape[-2:])
-        scores = scores.masked_fill(columns > rows[:, None], -math.inf)
-    if attn_mask is not None:
-        is_bool = attn_mask.dtype == torch.bool
-        scores = torch.where(attn_mask, scores, -math.inf) if is_bool else scores + attn_mask
-    # A causal row always sees a key, so only a mask can leave one with nothing.
-    weights = scores.softmax(-1) if attn_mask is None else aten._safe_softmax(scores, -1)
-    return torch.dropout(weights, dropout_p, train=True).to(value.dtype) @ value
 
 
 @dataclass
@@ -80,35 +40,43 @@ class Compiler:
     target: str | None = None
     device: str = "auto"
     fallback: bool = True
+    pack: bool = True
+    progress: bool = True
     others: Mapping[str, Any] = field(default_factory=dict)  # As for `lanewise.compile`.
 
     @staticmethod
     def of(options: Mapping[str, Any] | None) -> "Compiler":
         others = dict(options or {})
-        own = {
-            name: others.pop(name) for name in ("target", "device", "fallback") if name in others
-        }
+        own = {name: others.pop(name) for name in _OWN_OPTIONS if name in others}
         return Compiler(**own, others=others)
 
-    def partition(self, module: GraphModule) -> Partition:
-        target = self._target_for(module)
+    def partition(self, module: GraphModule, weights: Collection[Node] | None = None) -> Partition:
+        """`weights` are the inputs that seldom change. A graph for training has None."""
+        graph, progress = module.graph, Progress(self.progress)
+        tensors = (each for node in graph.nodes for each in tensors_of(node))
+        target = target_for(self.target, self.device, tensors, 'options={"target": "mi300x"}')
         compile(_PROBE, target, device=self.device, **self.others)
-        _ops.give_target(module.graph, target, self.device)
-        if self.fallback:
-            store_in_place(module.graph)
-        started, kernels = time.monotonic(), dict[str, Kernel]()
+        give_target(graph, target, self.device)
+        if weights is not None:  # A backward graph may count on what a store would overwrite.
+            store_in_place(graph)
+            pack_weights(graph, weights if self.pack else ())
+        join_counters(graph)
+        feed_attention(graph)
+        graph.eliminate_dead_code()
+        kernels = dict[str, Kernel]()
 
-        def compile_source(source: str) -> Kernel:
+        def compile_source(source: str, name: str) -> Kernel:
             if source not in kernels:
-                if time.monotonic() - started > _QUIET_SECONDS and sys.stderr.isatty():
-                    print(f"lanewise: compiling part {len(kernels) + 1}", end="\r", file=sys.stderr)
-                kernels[source] = compile(source, target, device=self.device, **self.others)
+                with progress.compiling(f"{name or 'the model'} for {target}"):
+                    kernels[source] = compile(source, target, device=self.device, **self.others)
             return kernels[source]
 
         return Partition(module, compile_source)
 
-    def compile_aten(self, module: GraphModule) -> Callable[..., Any]:
-        partition = self.partition(module)
+    def compile_aten(
+        self, module: GraphModule, weights: Collection[Node] | None
+    ) -> Callable[..., Any]:
+        partition = self.partition(module, weights)
         if counts := partition.fallback_counts():
             listed = "".join(f"\n  {op} ({count}): {why}" for (op, why), count in counts.items())
             if not self.fallback:
@@ -117,29 +85,39 @@ class Compiler:
         forward: Callable[..., Any] = partition.executable().forward
         return forward
 
-    def _target_for(self, module: GraphModule) -> str:
-        devices = (each.device for node in module.graph.nodes for each in tensors_of(node))
-        gpu = next((each for each in devices if each.type == "cuda"), None)
-        try:
-            if gpu is None:
-                return resolve_target(self.target, self.device)
-            return resolve_target(self.target, "hip" if torch.version.hip else "cuda", gpu.index)
-        except Error as error:
-            cause = str(error).partition("\n")[0]
-            advice = 'pass options={"target": "mi300x"}, or another chip, to run on the emulator'
-            raise InputError(f"{cause}\nnote: {advice}") from None
+
+def _attention_giving(order: list[int], dtype: Any, *arguments: Any, **keywords: Any) -> Any:
+    """With the strides that PyTorch's own function gave, and the type that autocast chose."""
+    given = dict(zip(_SDPA_PARAMETERS, arguments, strict=False)) | keywords
+    given |= {name: given[name].to(dtype) for name in _SDPA_PARAMETERS[:3]}
+    result = scaled_dot_product_attention(**given)
+    return result.permute(order).contiguous().permute(inverse(order))
 
 
 def through_aten(
-    module: GraphModule, inputs: list[Any], compile_aten: Callable[[GraphModule], Any]
+    module: GraphModule,
+    inputs: list[Any],
+    compile_aten: Callable[[GraphModule, Collection[Node] | None], Any],
 ) -> Any:
     """Traces Dynamo's graph down to ATen, with a graph for its gradients if any are needed."""
-    for node in module.graph.nodes:
-        if node.target is torch.nn.functional.scaled_dot_product_attention:
-            node.target = _attention
-    module.recompile()
+    for part in module.modules():
+        for node in part.graph.nodes if isinstance(part, GraphModule) else ():
+            if node.target is torch.nn.functional.scaled_dot_product_attention:
+                node.target, result = _attention_giving, node.meta["example_value"]
+                node.args = (memory_order(result), result.dtype, *node.args)
+        if isinstance(part, GraphModule):
+            part.recompile()
+    # Only their places are kept, since the compiled function must not keep a model alive.
+    places = {i for i, each in enumerate(inputs) if isinstance(each, torch.nn.Parameter)}
+
+    def for_inference(graph: GraphModule, _: Any) -> Any:
+        given = graph.graph.find_nodes(op="placeholder")
+        weights = {x for x in given if getattr(x.meta.get("desc"), "idx", None) in places}
+        return make_boxed_func(compile_aten(graph, weights))
+
     trace = aot_autograd(
-        fw_compiler=lambda graph, _: make_boxed_func(compile_aten(graph)),
+        fw_compiler=lambda graph, _: make_boxed_func(compile_aten(graph, None)),
+        inference_compiler=for_inference,
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )
@@ -154,7 +132,7 @@ def backend(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
 ) -> Any:
-    """For `torch.compile`. Its options are `target`, `device`, `fallback` and `compile`'s."""
+    """For `torch.compile`. Its options are `Compiler`'s fields, and those of `compile`."""
     if mode not in (None, "default"):
         raise InputError(f"the mode '{mode}' is Inductor's, and Lanewise has none")
     return through_aten(module, inputs, Compiler.of(options).compile_aten)

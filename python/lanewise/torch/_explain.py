@@ -1,45 +1,33 @@
 """What a model's call would launch, and how long the timing model says that each launch takes."""
 
 import collections
-import functools
 import html
-import math
 import pathlib
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch.fx import GraphModule
 
-from .._arrays import Path, type_name
-from .._kernel import Kernel, compile
-from .._quantized import by_handle
+from .._arrays import Path
 from ._backend import Compiler, through_aten
-from ._ops import arguments_of, dequantized_linear
-from ._partition import Partition, module_name
+from ._launches import STAND_INS, Launch, Part, parts_of
+from ._targets import target_for
 
 _STYLE = "body { font-family: sans-serif } td { padding: 0 1em; white-space: pre }"
 _COLOURS = ("#4477aa", "#66ccee", "#228833", "#ccbb44", "#ee6677", "#aa3377")
 
 
-class Launch(NamedTuple):
-    kernel: str
-    seconds: float
-    bottleneck: str
-
-
-class Part(NamedTuple):
-    """One compiled function: a block of the model, or what lies between blocks."""
-
-    module: str
-    launches: tuple[Launch, ...]
-    seconds: float
-    roofline_seconds: float
+def _times(item: Part | Launch) -> tuple[str, str]:
+    """A roofline that rounds to nothing, as a few bytes have, is left out."""
+    has_roofline = item.roofline_seconds >= 0.05e-6
+    ratio = f"{item.seconds / item.roofline_seconds:.2f}" if has_roofline else ""
+    return f"{1e6 * item.seconds:.1f}", ratio
 
 
 @dataclass
 class Report:
-    """All times are modelled. Those of the ops that run in PyTorch are not counted."""
+    """All times are modelled. Those of the ops that fall back to PyTorch are not counted."""
 
     target: str
     parts: list[Part] = field(default_factory=list)
@@ -49,6 +37,10 @@ class Report:
     @property
     def seconds(self) -> float:
         return sum(part.seconds for part in self.parts)
+
+    @property
+    def launches(self) -> list[Launch]:
+        return [launch for part in self.parts for launch in part.launches]
 
     def __str__(self) -> str:
         rows = self._rows()
@@ -81,18 +73,14 @@ class Report:
             ("Part", "Calls", "Modelled us", "Over roofline", "Bound by")
         ]
         for part, names in alike.items():
-            ratio = f"{part.seconds / part.roofline_seconds:.2f}" if part.roofline_seconds else ""
             name = names[0] + " and its like" * (len(names) > 1)
-            rows.append((name, str(len(names)), f"{1e6 * part.seconds:.1f}", ratio, ""))
-            rows += [
-                (f"  {x.kernel}", "", f"{1e6 * x.seconds:.1f}", "", x.bottleneck)
-                for x in part.launches
-            ]
+            rows.append((name, str(len(names)), *_times(part), ""))
+            rows += [(f"  {x.what}", "", *_times(x), x.bottleneck) for x in part.launches]
         return rows
 
     def _summary(self) -> list[str]:
-        count = sum(len(part.launches) for part in self.parts)
         floor = sum(part.roofline_seconds for part in self.parts)
+        count = len(self.launches)
         total = f"{count} launches take {1e6 * self.seconds:.1f} us on {self.target}, modelled"
         left = (f"In PyTorch: {op} ({n}): {why}" for (op, why), n in self.fallbacks.items())
         return [f"{total}; their roofline is {1e6 * floor:.1f} us.", *left]
@@ -102,53 +90,13 @@ class Report:
         for part in self.parts:
             for number, launch in enumerate(part.launches):
                 width = 100 * launch.seconds / self.seconds
-                title = html.escape(f"{part.module} {launch.kernel}: {1e6 * launch.seconds:.1f} us")
+                title = html.escape(f"{part.module} {launch.what}: {1e6 * launch.seconds:.1f} us")
                 bars.append(
                     f'<rect x="{start:.4f}%" width="{width:.4f}%" height="40" '
                     f'fill="{_COLOURS[number % len(_COLOURS)]}"><title>{title}</title></rect>'
                 )
                 start += width
         return f'<svg width="100%" height="40">{"".join(bars)}</svg>'
-
-
-@functools.lru_cache(maxsize=256)
-def _profile(kernel: Kernel) -> Part:
-    profile = kernel.profile()
-    launches = tuple(
-        Launch(each["kernel"], each["modelled"]["seconds"], each["modelled"]["bottleneck"])
-        for each in profile["launches"]
-    )
-    return Part("", launches, profile["modelled_seconds"], profile["roofline_seconds"] or 0)
-
-
-@functools.lru_cache(maxsize=256)
-def _linear_kernel(size: str, target: str, **options: Any) -> Kernel:
-    return compile(size, target, data_tiling="rhs", **options)
-
-
-def _kernel_of_linear(node: Any) -> Kernel:
-    given = arguments_of(node)
-    x, weight, bias = given["x"].meta["val"], by_handle(given["weight"]), given["bias"]
-    return _linear_kernel(
-        "x".join(map(str, [math.prod(x.shape[:-1]), *weight.shape])),
-        given["target"],
-        weights=weight.spelling,
-        quantize_lhs=given["quantize_lhs"],
-        types=(type_name(x.dtype), type_name(node.meta["val"].dtype)),
-        bias=bias is not None,
-        bias_type=None if bias is None else bias.meta["val"].dtype,
-        activation=given["activation"],
-    )
-
-
-def _parts_of(module: GraphModule, partition: Partition) -> list[Part]:
-    ends, parts = {segment.nodes[-1]: segment for segment in partition.segments}, []
-    for node in module.graph.nodes:
-        if segment := ends.get(node):
-            parts.append(_profile(segment.kernel)._replace(module=module_name(segment.nodes)))
-        elif node.target == torch.ops.lanewise.quantized_linear.default:
-            parts.append(_profile(_kernel_of_linear(node))._replace(module=module_name([node])))
-    return parts
 
 
 def explain(
@@ -163,14 +111,15 @@ def explain(
     PyTorch itself makes the call, so the model and its inputs may be on the meta device.
     """
     compiler = Compiler.of({"target": target, **(options or {})})
-    report = Report(compiler.target or "this machine's GPU")
+    tensors = [each for each in (*inputs, *keywords.values()) if isinstance(each, torch.Tensor)]
+    compiler.target = target_for(compiler.target, compiler.device, tensors, 'target="mi300x"')
+    report = Report(compiler.target)
 
-    def record(module: GraphModule) -> Any:
-        partition = compiler.partition(module)
-        parts, fallbacks = _parts_of(module, partition), partition.fallback_counts()
+    def record(module: GraphModule, weights: Any) -> Any:
+        partition = compiler.partition(module, weights)
+        parts, fallbacks = parts_of(module, partition, report.target), partition.fallback_counts()
         for node in module.graph.nodes:
-            if node.target == torch.ops.lanewise.quantized_linear.default:
-                node.target = dequantized_linear
+            node.target = STAND_INS.get(node.target, node.target)
         module.recompile()
 
         def call(*arguments: Any) -> Any:

@@ -43,6 +43,10 @@ def shape_of(sizes: Sequence[Any]) -> Shape:
     return tuple(map(size_of, sizes))
 
 
+def _only(rank: int, dim: int, value: Size, otherwise: int) -> list[Size]:
+    return [value if each == dim else otherwise for each in range(rank)]
+
+
 @dataclass(frozen=True)
 class Value:
     name: str
@@ -94,6 +98,11 @@ class Body(Ops):
         names = ", ".join(self.add(cast, None).name for cast in casts)
         return self.add(f"tensor.extract {value.name}[{names}] : {value.type}", value.dtype)
 
+    def look_up_along(self, value: Value, dim: int, index: Scalar) -> Scalar:
+        """The other indices are the first loops' own."""
+        at = [index if each == dim else self.position(each) for each in range(value.rank)]
+        return self.look_up(value, at)
+
     def _integer(self, index: str) -> Scalar:
         return self.add(f"arith.index_cast {index} : index to i64", torch.int64)
 
@@ -135,11 +144,16 @@ class Function:
         update: Callable[[Body, Scalar], Scalar],
     ) -> Value:
         """A tensor over the loops that are not `reduced`. `update` is given the total so far."""
+        loops = shape_of(loops)
         shape = tuple(size for loop, size in enumerate(loops) if loop not in reduced)
         empty, body = self.empty(shape, dtype), Body(self, loops)
         first = f"{self._constant(start, dtype)} : {TYPES[dtype]}"
         text = f"linalg.fill ins({first}) outs({empty.name} : {empty.type}) -> "
         total = update(body, Scalar(body, "%total", dtype))
+        for loop in reduced:
+            # A loop takes its extent from an operand that it alone indexes.
+            if all(f"d{loop}" not in indices for _, indices in body.inputs):
+                body.read(self.empty((loops[loop],), dtype), [loop])
         return self._generic(body, total, self._tensor(text, shape, dtype), reduced)
 
     def empty(self, shape: Shape, dtype: DType) -> Value:
@@ -151,7 +165,7 @@ class Function:
         return self.map(tuple(x.shape[dim] for dim in order), lambda body: body.read(x, back))
 
     def reshape(self, x: Value, shape: Shape) -> Value:
-        if shape == x.shape:
+        if (shape := shape_of(shape)) == x.shape:
             return x
         if [size for size in shape if size != 1] == [size for size in x.shape if size != 1]:
             loops = (loop for loop, size in enumerate(shape) if size != 1)
@@ -166,11 +180,16 @@ class Function:
         shape = (*x.shape[:dim], length, *x.shape[dim + 1 :])
         if shape == x.shape:
             return x
-        window = self._window(shape, dim, start, step)
+        window = self._window(shape, _only(x.rank, dim, start, 0), _only(x.rank, dim, step, 1))
         return self._tensor(f"tensor.extract_slice {x.name}{window} : {x.type} to ", shape, x.dtype)
 
     def insert(self, x: Value, part: Value, dim: int, start: Size, step: int = 1) -> Value:
-        window = self._window(part.shape, dim, start, step)
+        return self.insert_at(x, part, _only(x.rank, dim, start, 0), _only(x.rank, dim, step, 1))
+
+    def insert_at(
+        self, x: Value, part: Value, starts: Sequence[Size], steps: Sequence[int]
+    ) -> Value:
+        window = self._window(part.shape, starts, steps)
         text = f"tensor.insert_slice {part.name} into {x.name}{window} : {part.type} into "
         return self._tensor(text, x.shape, x.dtype)
 
@@ -239,11 +258,9 @@ class Function:
         words = (str(x) if isinstance(x, int) else self.index(x) for x in shape_of(sizes))
         return f"[{', '.join(words)}]"
 
-    def _window(self, shape: Shape, dim: int, start: Size, step: int) -> str:
-        if not isinstance(step, int):
+    def _window(self, shape: Shape, starts: Sequence[Size], steps: Sequence[int]) -> str:
+        if not all(isinstance(step, int) for step in steps):
             raise Unsupported("its step is dynamic")
-        starts = [start if each == dim else 0 for each in range(len(shape))]
-        steps = [step if each == dim else 1 for each in range(len(shape))]
         return " ".join(map(self._list, (starts, shape, steps)))
 
     def _generic(self, body: Body, element: Scalar, out: Value, reduced: Collection[int]) -> Value:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from ._linalg import Body, Function, Shape, Value, shape_of
+from ._linalg import Body, Function, Shape, Size, Value, shape_of, size_of
 from ._scalars import DType, Scalar
 
 aten, prims = torch.ops.aten, torch.ops.prims
@@ -34,6 +34,18 @@ class Call:
     @property
     def dtype(self) -> DType:
         return self.example.dtype
+
+    def traced(self, size: Size) -> int:
+        """The value that a size had when the graph was traced. Asking adds no guard."""
+        if isinstance(size := size_of(size), int):
+            return size
+        return int(size.xreplace(self.example.fake_mode.shape_env.backed_var_to_val))
+
+    def static(self, size: Size) -> int:
+        """The same, with a guard that has the graph traced again for another value."""
+        if isinstance(size, int):
+            return size
+        return int(self.example.fake_mode.shape_env.evaluate_expr(size))
 
     def result(self, compute: Callable[[Body], Scalar]) -> Value:
         """Each element is converted to the result's type."""
@@ -63,6 +75,11 @@ def scalar_of(body: Body, operand: Any, dtype: DType) -> Scalar:
     if isinstance(operand, (bool, int, float)):
         return body.constant(operand, dtype)
     return body.size(operand).to(dtype)
+
+
+def traced(size: Any) -> int:
+    """The value that a fake tensor's size or stride had in tracing. Asking adds no guard."""
+    return int(size.node.hint if isinstance(size, torch.SymInt) else size)
 
 
 def dim_of(dim: int, rank: int) -> int:

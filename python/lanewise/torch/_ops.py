@@ -8,11 +8,13 @@ from torch import Tensor
 from torch._subclasses.fake_tensor import is_fake
 from torch.nn import functional
 
-from .._arrays import DTYPES, type_name
+from .._arrays import type_name
 from .._contract import contract, default_result
 from .._core import InputError
 from .._linear import linear
 from .._quantized import Quantized, by_handle
+from ._calls import is_plain, name_of, torch_type, untraced
+from ._targets import target_for
 
 _ACTIVATIONS = {
     "relu": torch.relu,
@@ -26,8 +28,14 @@ _ACTIVATIONS = {
 
 
 def _result_type(dtype: str | None, a: Tensor, b: Tensor) -> Any:
-    name = type_name(dtype) if dtype else default_result(type_name(a.dtype), type_name(b.dtype))
-    return getattr(torch, DTYPES[name].name)
+    return torch_type(dtype or default_result(type_name(a.dtype), type_name(b.dtype)))
+
+
+def activated(x: Tensor, activation: str) -> Tensor:
+    name = activation.lower().replace("_", "").replace("-", "")
+    if name not in _ACTIVATIONS:
+        raise InputError(f"there is no activation '{activation}'")
+    return _ACTIVATIONS[name](x)
 
 
 def in_aten(
@@ -51,11 +59,7 @@ def in_aten(
         total = total.to(torch.float64 if is_wide else torch.float32)
     if bias is not None:
         total = total + bias
-    if activation is not None:
-        name = activation.lower().replace("_", "").replace("-", "")
-        if name not in _ACTIVATIONS:
-            raise InputError(f"there is no activation '{activation}'")
-        total = _ACTIVATIONS[name](total)
+    total = total if activation is None else activated(total, activation)
     return total.to(result).contiguous()
 
 
@@ -71,6 +75,7 @@ def einsum(
     device: str = "auto",
 ) -> Tensor:
     """With no subscripts, it is `matmul`."""
+    target = target_for(target, device, [a, b])
     return contract(subscripts, (a, b), bias, activation, dtype, None, target, device, None, {})
 
 
@@ -107,6 +112,7 @@ def quantized_linear(
     device: str = "auto",
 ) -> Tensor:
     """An op takes no objects, so `weight` is a `Quantized`'s handle. It has no gradient."""
+    target = target_for(target, device, [x])
     options: dict[str, Any] = {"dtype": dtype, "target": target, "device": device}
     lhs: Any = quantize_lhs or False
     return linear(x, by_handle(weight), bias, activation, quantize_lhs=lhs, **options)
@@ -131,32 +137,6 @@ def dequantized_linear(
 quantized_linear.register_fake(dequantized_linear)
 
 
-def arguments_of(node: Any) -> dict[str, Any]:
-    """Of a graph's call of one of these ops, by name and with the defaults."""
-    parameters = node.target._schema.arguments
-    defaults = {each.name: each.default_value for each in parameters}
-    return {**defaults, **dict(zip(defaults, node.args, strict=False)), **node.kwargs}
-
-
-def give_target(graph: Any, target: str, device: str) -> None:
-    """Calls that name no target take the back end's."""
-    for node in graph.find_nodes(
-        op="call_function", target=torch.ops.lanewise.quantized_linear.default
-    ):
-        given = arguments_of(node)
-        if given["target"] is None:
-            node.args, node.kwargs = (
-                tuple({**given, "target": target, "device": device}.values()),
-                {},
-            )
-
-
-def _is_plain(operands: tuple[Any, ...], out: Any, stream: Any, options: dict[str, Any]) -> bool:
-    """Whether an op can say all that the call does."""
-    are_tensors = all(each is None or isinstance(each, Tensor) for each in operands)
-    return are_tensors and out is None and stream is None and not options
-
-
 def trace_contract(
     subscripts: str | None,
     arrays: tuple[Any, Any],
@@ -169,9 +149,9 @@ def trace_contract(
     stream: Any,
     options: dict[str, Any],
 ) -> Any:
-    """`contract`, while Dynamo traces it. A call that no op can make ends the graph."""
-    if _is_plain((*arrays, bias), out, stream, options):
-        name = None if dtype is None else _name_of(dtype)
+    """`contract`, while it is traced. A call that no op can make ends the graph."""
+    if is_plain((*arrays, bias), out, stream, options):
+        name = name_of(dtype)
         return einsum(subscripts, *arrays, bias, activation, name, target, device)
     return _untraced_contract(
         subscripts, arrays, bias, activation, dtype, out, target, device, stream, options
@@ -186,14 +166,12 @@ def trace_linear(
     lhs, dtype, out, target, device, stream = (
         options.pop(name) for name in ("quantize_lhs", "dtype", "out", "target", "device", "stream")
     )
-    if not _is_plain((x, bias), out, stream, options):
+    if not is_plain((x, bias), out, stream, options):
         return _untraced_linear(x, weight, bias, activation, **keywords)
-    name = None if dtype is None else _name_of(dtype)
+    name = name_of(dtype)
     lhs = weight.quantize_lhs if lhs is None else lhs or None
     x, bias = x.detach(), None if bias is None else bias.detach()
     return quantized_linear(x, weight._handle, bias, activation, name, lhs, target, device)
 
 
-_name_of = torch.compiler.assume_constant_result(lambda dtype: type_name(dtype))
-_untraced_contract = torch.compiler.disable(contract)
-_untraced_linear = torch.compiler.disable(linear)
+_untraced_contract, _untraced_linear = untraced(contract), untraced(linear)

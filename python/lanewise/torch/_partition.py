@@ -6,24 +6,28 @@ once. Views belong to no segment: they cost nothing on either side, so whoever n
 """
 
 import collections
-import itertools
 import operator
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import torch
-from torch.fx import Graph, GraphModule, Node, map_arg
+from torch.fx import Graph, GraphModule, Node
 
 from .._core import InputError
 from .._kernel import Kernel
-from ._linalg import Size, size_of
+from ._calls import is_ours
+from ._likeness import Likeness
+from ._linalg import Size, shape_of, size_of
 from ._lowering import LOWERINGS, VIEWS, aten
+from ._rewrites import STORES
 from ._scalars import Unsupported
 from ._segment import Segment, tensors_of
+from ._weights import packed_weight
 
 # Keeps a graph with no blocks well within the compiler's limits.
 _MOST_NODES = 200
+_ALIGNMENT = 16  # Of a kernel's arguments, in bytes.
 _NUMBERED = re.compile(r"(\.\d+|\[\d+\])$")
 
 
@@ -33,11 +37,9 @@ def _modules_of(node: Node) -> list[str]:
     return [path for path, _ in stack.values()]
 
 
-def module_name(nodes: Sequence[Node]) -> str:
-    """The innermost module that all were called from, without the model's own name."""
-    stacks = zip(*map(_modules_of, nodes), strict=False)
-    shared = [paths[0] for paths in itertools.takewhile(lambda x: len(set(x)) == 1, stacks)]
-    return shared[-1].partition(".")[2] if shared else ""
+def block_name(path: str) -> str:
+    """Without the model's own name, such as `L['self']`."""
+    return path.partition(".")[2]
 
 
 def op_name(node: Node) -> str:
@@ -45,8 +47,8 @@ def op_name(node: Node) -> str:
 
 
 def _is_idle(node: Node) -> bool:
-    """Whether there is nothing in it for a kernel to do: a view, a size, or no elements."""
-    if node.op != "call_function" or node.target == aten.copy_.default:
+    """Whether it leaves a kernel nothing to do: a view, a size, a store, or no elements."""
+    if node.op != "call_function" or node.target in (*STORES, packed_weight):
         return True
     if getattr(node.target, "is_view", False) or node.target in (*VIEWS, operator.getitem):
         return True
@@ -55,23 +57,37 @@ def _is_idle(node: Node) -> bool:
     return node.target not in (aten._local_scalar_dense.default, aten.item.default)
 
 
-def store_in_place(graph: Graph) -> None:
-    """Undoes what tracing makes of a store into a cache: a whole new cache, copied back."""
-    for copy in graph.find_nodes(op="call_function", target=aten.copy_.default):
-        cache, store = copy.args[:2]
-        if store.target == aten.index_put.default and set(cache.users) == {store, copy}:
-            is_read_again = cache in map_arg(store.args[1:], lambda node: node)
-            if store.args[0] is cache and not is_read_again:
-                store.target = aten.index_put_.default
-                copy.replace_all_uses_with(store)
-                graph.erase_node(copy)
+def _is_transfer(node: Node) -> bool:
+    """Whether it only moves a tensor to another device."""
+    if node.target != aten._to_copy.default:
+        return False
+    source, result = node.args[0].meta["val"], node.meta["val"]
+    return bool(source.device != result.device and source.dtype == result.dtype)
+
+
+def _is_slab(node: Node) -> bool:
+    """Whether it is one layer's share of an input, such as `cache[3]`, which a kernel can be given.
+
+    Its offset then stays out of the source, and the layers are alike.
+    """
+    if node.target != aten.select.int or node.args[0].op != "placeholder":
+        return False
+    slab = node.meta["val"]
+    offset, *sizes = shape_of([slab.storage_offset(), *slab.shape, *slab.stride()])
+    is_static = all(isinstance(each, int) for each in (offset, *sizes))
+    return is_static and slab.is_contiguous() and offset * slab.itemsize % _ALIGNMENT == 0
 
 
 class Partition:
-    def __init__(self, module: GraphModule, compile_source: Callable[[str], Kernel]) -> None:
+    def __init__(self, module: GraphModule, compile_source: Callable[[str, str], Kernel]) -> None:
         self._module, self._compile = module, compile_source
         self._views: set[Node] = set()
+        self._likeness = Likeness()
+        self._objections: dict[Hashable, str | None] = {}
+        self._firsts: dict[Hashable, tuple[Segment, list[Node]]] = {}
         self._device = self._main_device()
+        #: For each node, the path of the repeated block that it is in, if any.
+        self.blocks = self._blocks()
         self.segments: list[Segment] = []
         #: The nodes that PyTorch does the work of, and why.
         self.fallbacks: dict[Node, str] = {}
@@ -113,6 +129,12 @@ class Partition:
     def _objection_to(self, node: Node) -> str | None:
         if node.target not in LOWERINGS:
             return "it has no lowering"
+        key, _ = self._likeness.of([node], [], lambda _: False)
+        if key not in self._objections:
+            self._objections[key] = self._try_to_lower(node)
+        return self._objections[key]
+
+    def _try_to_lower(self, node: Node) -> str | None:
         read = [
             each for source in node.all_input_nodes for each in tensors_of(source) if each.dim()
         ]
@@ -133,7 +155,7 @@ class Partition:
         return {node: next((x for x in stack if x in blocks), "") for node, stack in stacks.items()}
 
     def _runs(self) -> Iterator[list[Node]]:
-        blocks, run = self._blocks(), list[Node]()
+        blocks, run = self.blocks, list[Node]()
         for node in self._module.graph.nodes:
             if node.target is operator.getitem and node.args[0] in run:
                 run.append(node)
@@ -157,14 +179,11 @@ class Partition:
         if node.target not in VIEWS:
             return node.target is operator.getitem and node.args[0] in self._views
         is_empty = any(0 in map(size_of, each.shape) for each in tensors_of(node))
-        return not is_empty and self._objection_to(node) is None
+        return not is_empty and not _is_slab(node) and self._objection_to(node) is None
 
     def _leaves(self, node: Node) -> bool:
         """Whether a node with work to do is a call of its own: PyTorch's, or one of our ops."""
-        if getattr(node.target, "namespace", None) == "lanewise":
-            return True
-        if node.target == aten.index_put_.default:
-            self.fallbacks[node] = "it stores into a cache in place, and there is no scatter"
+        if (is_ours(node) and node.target not in LOWERINGS) or _is_transfer(node):
             return True
         if (objection := self._objection_to(node)) is not None:
             self.fallbacks[node] = objection
@@ -195,9 +214,14 @@ class Partition:
         outputs = [node for node in run if self._is_read_outside(node, inside)]
         if not outputs:
             return
+        key, numbered = self._likeness.of(run, outputs, self._views.__contains__)
+        if key in self._firsts:
+            first, its_nodes = self._firsts[key]
+            self.segments.append(first.moved(dict(zip(its_nodes, numbered, strict=True))))
+            return
         try:
             segment = Segment(run, outputs, self._views.__contains__)
-            segment.kernel = self._compile(segment.source)
+            segment.kernel = self._compile(segment.source, block_name(self.blocks[run[0]]))
         except (InputError, Unsupported) as refusal:
             starts = [i for i, node in enumerate(run) if node.target is not operator.getitem]
             if len(starts) == 1:
@@ -207,6 +231,7 @@ class Partition:
             self._add_segments(run[:middle])
             self._add_segments(run[middle:])
             return
+        self._firsts[key] = segment, numbered
         self.segments.append(segment)
 
     def _read_size(self, graph: Graph, symbol: Size, copy_of: Callable[[Node], Node]) -> Node:
@@ -217,6 +242,8 @@ class Partition:
             for dim, size in enumerate(getattr(example, "shape", ())):
                 if size_of(size) == symbol:
                     return graph.call_method("size", (copy_of(node), dim))
+                if size_of(example.stride(dim)) == symbol:
+                    return graph.call_method("stride", (copy_of(node), dim))
         raise InputError(f"no input of the graph gives the size {symbol}")
 
     def fallback_counts(self) -> collections.Counter[tuple[str, str]]:

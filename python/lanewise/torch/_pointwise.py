@@ -18,7 +18,7 @@ Formula = Callable[..., Scalar]
 def _overloads(name: str) -> list[Any]:
     """Those of an op whose operands are tensors or numbers, and which make a new tensor."""
     packet = getattr(aten, name)
-    wanted = {"default", "Tensor", "Scalar", "Tensor_mode", "Scalar_mode"} & set(packet.overloads())
+    wanted = {"default", "Tensor", "Scalar"} & set(packet.overloads())
     ops = [getattr(packet, overload) for overload in sorted(wanted)]
     return [op for op in ops if torch.Tag.pointwise in op.tags]
 
@@ -66,9 +66,7 @@ def _remainder(x: Scalar, y: Scalar) -> Scalar:
     return _rounds_up(left, y).select(left + y, left)
 
 
-def _divide(x: Scalar, y: Scalar, rounding_mode: str | None = None) -> Scalar:
-    if rounding_mode != "floor":
-        return x / y if rounding_mode is None else _rounding("trunc", x / y)
+def _floor_divide(x: Scalar, y: Scalar) -> Scalar:
     # From the remainder, as a quotient that was rounded first may be whole when it should not be.
     left = _truncated_remainder(x, y)
     whole = _rounding("round", (x - left) / y)
@@ -108,7 +106,7 @@ _BINARY: dict[str, Formula] = {
     "add": lambda x, y, alpha=1: x + _times(y, alpha),
     "sub": lambda x, y, alpha=1: x - _times(y, alpha),
     "mul": operator.mul,
-    "div": _divide,
+    "div": operator.truediv,
     "fmod": _truncated_remainder,
     "remainder": _remainder,
     "maximum": Scalar.maximum,
@@ -121,6 +119,18 @@ _BINARY: dict[str, Formula] = {
 for _count, _formulas in ((1, _UNARY), (2, _BINARY), (3, {"clamp": _clamp})):
     for _name, _formula in _formulas.items():
         _pointwise(_name, _formula, _count)
+
+
+@lowers(aten.div.Tensor_mode, aten.div.Scalar_mode)
+def _rounded_quotient(call: Call, *operands: Any, rounding_mode: str | None = None) -> Value:
+    def compute(body: Body) -> Scalar:
+        x, y = (scalar_of(body, each, working_type(call.dtype)) for each in operands)
+        if rounding_mode == "floor":
+            return _floor_divide(x, y)
+        quotient = (x / y).to(call.dtype).widened()
+        return quotient if rounding_mode is None else _rounding("trunc", quotient)
+
+    return call.result(compute)
 
 
 def _comparison(relation: str) -> None:

@@ -1,4 +1,4 @@
-"""Sums, extremes, softmaxes and pooling."""
+"""Sums, extremes and softmaxes."""
 
 import math
 import operator
@@ -9,7 +9,7 @@ import torch
 
 from ._linalg import Body, Function, Value
 from ._lowering import Call, aten, dim_of, lowers
-from ._scalars import DType, Number, Scalar, Unsupported, working_type
+from ._scalars import DType, Number, Scalar, working_type
 
 Combine = Callable[[Scalar, Scalar], Scalar]
 
@@ -57,7 +57,7 @@ class Rows:
     def extreme(self, is_largest: bool) -> Value:
         dtype = working_type(self.x.dtype)
         combine = Scalar.maximum if is_largest else Scalar.minimum
-        return self.fold(combine, _bounds(dtype)[not is_largest], dtype, self.element)
+        return self.fold(combine, bounds_of(dtype)[not is_largest], dtype, self.element)
 
     def first_place_of(self, extreme: Value) -> Value:
         """Counted through the row's dimensions. A NaN is the extreme of a row that has one."""
@@ -73,7 +73,7 @@ class Rows:
         return self.fold(Scalar.minimum, never, torch.int32, place)
 
 
-def _bounds(dtype: DType) -> tuple[Number, Number]:
+def bounds_of(dtype: DType) -> tuple[Number, Number]:
     if dtype.is_floating_point:
         return -math.inf, math.inf
     return (0, 1) if dtype == torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
@@ -164,52 +164,3 @@ def _softmax(call: Call, x: Value, dim: int, *_: Any, **__: Any) -> Value:
         return rows.of_row(body, largest).compare("eq", -math.inf).select(share.like(0), share)
 
     return call.result(compute)
-
-
-@lowers(aten.cumsum.default)
-def _cumulative_sum(call: Call, x: Value, dim: int, **_: Any) -> Value:
-    """Each element sums its row up to itself, so the work grows with the square of the row."""
-    if x.rank == 0:
-        return call.result(lambda body: body.read(x))
-    dim = dim_of(dim, x.rank)
-
-    def add(body: Body, total: Scalar) -> Scalar:
-        at = [x.rank if each == dim else each for each in range(x.rank)]
-        term = body.read(x, at).to(call.dtype).widened()
-        return total + body.position(x.rank).compare("le", body.position(dim)).select(term, 0)
-
-    loops = (*x.shape, x.shape[dim])
-    return _as_result(call, call.function.reduce(loops, [x.rank], 0, working_type(call.dtype), add))
-
-
-def _pair(values: int | Sequence[int]) -> list[int]:
-    return [values] * 2 if isinstance(values, int) else list(values) * (2 // len(values))
-
-
-@lowers(aten.max_pool2d_with_indices.default)
-def _max_pool(
-    call: Call,
-    x: Value,
-    kernel: Any,
-    stride: Any = (),
-    padding: Any = 0,
-    dilation: Any = 1,
-    ceil_mode: bool = False,
-) -> tuple[Value]:
-    if any(user.args[1] == 1 and user.users for user in call.node.users):
-        raise Unsupported("its indices are used")
-    function, outer = call.function, x.rank - 2
-    kernel, stride, padding, dilation = map(_pair, (kernel, stride or kernel, padding, dilation))
-    after = [each + (step - 1) * ceil_mode for each, step in zip(padding, stride, strict=True)]
-    least = _bounds(x.dtype)[0]
-    padded = function.pad(x, [0] * outer + padding, [0] * outer + after, least)
-    window = function.empty(tuple(kernel), x.dtype)  # Only for its loops.
-    inner = [x.rank, x.rank + 1]
-
-    def update(body: Body, largest: Scalar) -> Scalar:
-        body.read(window, inner)
-        at = [f"d{outer + i} * {stride[i]} + d{inner[i]} * {dilation[i]}" for i in range(2)]
-        return largest.maximum(body.read(padded, [*range(outer), *at]))
-
-    pooled = function.reduce((*call.shape, *kernel), inner, least, working_type(x.dtype), update)
-    return (_as_result(call, pooled),)

@@ -1,18 +1,22 @@
 """A run of a graph's nodes as one compiled function, called on PyTorch's tensors."""
 
+import copy
+import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.fx import Node, map_arg
 
+from .._core import InputError
 from .._kernel import Kernel
-from . import _pointwise, _products, _reductions, _views  # noqa: F401  (they fill the table)
-from ._linalg import Function, Size, Value, shape_of, size_of
-from ._lowering import LOWERINGS, Call
-from ._scalars import TYPES, Unsupported
+from . import _attention, _pointwise, _products, _searches, _windows  # noqa: F401  (fill the table)
+from ._linalg import Body, Function, Shape, Size, Value, shape_of, size_of
+from ._lowering import LOWERINGS, Call, traced
+from ._scalars import TYPES, Scalar, Unsupported
+from ._weights import packed_once
 
 
 def tensors_of(node: Node) -> list[Any]:
@@ -22,28 +26,25 @@ def tensors_of(node: Node) -> list[Any]:
     return [each for each in results if isinstance(each, torch.Tensor)]
 
 
-def _traced(size: Any) -> int:
-    """The value that it had when the graph was traced. Asking adds no guard."""
-    return int(size.node.hint if isinstance(size, torch.SymInt) else size)
-
-
-def _memory_order(tensor: Any) -> list[int]:
+def memory_order(tensor: Any) -> list[int]:
     """Its dimensions, outermost first. One of a single element stays where it is."""
-    dims = [dim for dim, size in enumerate(tensor.shape) if _traced(size) != 1]
-    moving = iter(sorted(dims, key=lambda dim: -_traced(tensor.stride(dim))))
+    dims = [dim for dim, size in enumerate(tensor.shape) if traced(size) != 1]
+    moving = iter(sorted(dims, key=lambda dim: -traced(tensor.stride(dim))))
     return [next(moving) if dim in dims else dim for dim in range(tensor.dim())]
 
 
 def _is_dense(tensor: Any) -> bool:
+    if 0 in map(traced, tensor.shape):
+        return True
     step = 1
-    for dim in reversed(_memory_order(tensor)):
-        if _traced(tensor.shape[dim]) != 1 and _traced(tensor.stride(dim)) != step:
-            return step == 0
-        step *= _traced(tensor.shape[dim])
+    for dim in reversed(memory_order(tensor)):
+        if traced(tensor.shape[dim]) != 1 and traced(tensor.stride(dim)) != step:
+            return False
+        step *= traced(tensor.shape[dim])
     return True
 
 
-def _inverse(order: Sequence[int]) -> list[int]:
+def inverse(order: Sequence[int]) -> list[int]:
     return sorted(range(len(order)), key=order.__getitem__)
 
 
@@ -57,21 +58,28 @@ class _Permuted:
         return tensor if self.order == sorted(self.order) else tensor.permute(self.order)
 
 
+def _spanned(tensor: Any) -> Any:
+    """Shows a tensor with gaps or repeats as the run of memory that it spans."""
+    ends = ((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+    return tensor.as_strided([1 + sum(ends) if tensor.numel() else 0], [1])
+
+
 @dataclass(frozen=True)
 class _Spanned:
-    """Shows a tensor with gaps or repeats as the run of memory that it spans."""
+    """The same for a kernel that was compiled for these strides, of which None are dynamic."""
 
-    span: int
-    strides: tuple[int, ...]
+    strides: tuple[int | None, ...]
 
     def __call__(self, tensor: Any) -> Any:
-        if tensor.stride() == self.strides:
-            return tensor.as_strided([self.span], [1])
+        steps = zip(self.strides, tensor.stride(), tensor.shape, strict=True)
+        if all(wanted in (None, step) or size == 1 for wanted, step, size in steps):
+            return _spanned(tensor)
+        if None in self.strides:
+            raise InputError(f"a tensor has the strides {tensor.stride()}, not {self.strides}")
         # An op of PyTorch's has given other strides than it said that it would.
-        places = torch.arange(self.span, device=tensor.device).as_strided(
-            tensor.shape, self.strides
-        )
-        return tensor.new_zeros(self.span).index_put_([places], tensor)
+        memory = _spanned(tensor.new_empty_strided(tensor.shape, self.strides))
+        places = torch.arange(len(memory), device=tensor.device)
+        return memory.index_put_([places.as_strided(tensor.shape, self.strides)], tensor)
 
 
 def _check_tensor(tensor: Any) -> None:
@@ -111,12 +119,25 @@ class Segment:
             self._function.argument((size, 0), torch.int8)
         self.source = self._function.finish(results)
 
+    def moved(self, counterparts: Mapping[Node, Node]) -> "Segment":
+        """The same function, in place of other nodes that are alike."""
+        other = copy.copy(self)
+        other.nodes, other.inputs, other.outputs = (
+            [counterparts[node] for node in each]
+            for each in (self.nodes, self.inputs, self.outputs)
+        )
+        return other
+
     def run(self, *arguments: Any) -> list[Any]:
         """Takes a tensor for each of the `inputs`, then a number for each of the `symbols`."""
         assert self.kernel is not None
         tensors = [show(tensor) for show, tensor in zip(self._before, arguments, strict=False)]
         for size in (*arguments[len(tensors) :], *self._anchors):
             tensors.append(torch.empty(size, 0, dtype=torch.int8, device=self._device))
+        for number, spec in enumerate(self.kernel.manifest["arguments"]):
+            if "packed" in spec and isinstance(arguments[number], torch.nn.Parameter):
+                pack = functools.partial(self.kernel.pack, number, tensors[number])
+                tensors[number] = packed_once(arguments[number], (self.kernel, number), pack)
         results = self.kernel(*tensors)
         results = results if isinstance(results, tuple) else (results,)
         return [show(result) for show, result in zip(self._after, results, strict=True)]
@@ -148,21 +169,31 @@ class Segment:
         _check_tensor(tensor)
         self.inputs.append(node)
         shape, strides = shape_of(tensor.shape), shape_of(tensor.stride())
-        if not _is_dense(tensor) and all(isinstance(size, int) for size in (*shape, *strides)):
-            span = 1 + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
-            self._before.append(_Spanned(span, strides))
-            memory = function.argument((span,), tensor.dtype)
-            place = " + ".join(f"d{dim} * {step}" for dim, step in enumerate(strides))
-            return function.map(shape, lambda body: body.read(memory, [place]))
-        order = _memory_order(tensor)
+        if not _is_dense(tensor):
+            return self._strided_input(shape, strides, tensor.dtype)
+        order = memory_order(tensor)
         self._before.append(_Permuted(order))
         stored = function.argument(tuple(shape[dim] for dim in order), tensor.dtype)
         # Even in its own order, this tells the compiler what the dynamic extents are equal to.
         is_plain = order == sorted(order) and all(isinstance(size, int) for size in shape)
-        return stored if is_plain else function.permute(stored, _inverse(order))
+        return stored if is_plain else function.permute(stored, inverse(order))
+
+    def _strided_input(self, shape: Shape, strides: Shape, dtype: Any) -> Value:
+        """Each element's place in the memory that the tensor spans is worked out by the kernel."""
+        self._before.append(_Spanned(tuple(x if isinstance(x, int) else None for x in strides)))
+        span = 1 + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
+        memory = self._function.argument((size_of(span),), dtype)
+
+        def read(body: Body) -> Scalar:
+            if all(isinstance(step, int) for step in strides):
+                return body.read(memory, [" + ".join(f"d{i} * {x}" for i, x in enumerate(strides))])
+            terms = [body.position(dim) * body.size(step) for dim, step in enumerate(strides)]
+            return body.look_up(memory, [functools.reduce(operator.add, terms)])
+
+        return self._function.map(shape, read)
 
     def _result(self, node: Node) -> Value:
         """With the strides that PyTorch expects, since views of it may count on them."""
-        order, value = _memory_order(node.meta["val"]), self._values[node]
-        self._after.append(_Permuted(_inverse(order)))
+        order, value = memory_order(node.meta["val"]), self._values[node]
+        self._after.append(_Permuted(inverse(order)))
         return value if order == sorted(order) else self._function.permute(value, order)

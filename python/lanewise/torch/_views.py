@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.utils._sympy.functions import Max
 
-from ._linalg import Body, Shape, Size, Value, size_of
+from ._linalg import Body, Size, Value, size_of
 from ._lowering import Call, aten, dim_of, lowers
 from ._scalars import Scalar, Unsupported
 
@@ -134,7 +134,7 @@ def _flip(call: Call, x: Value, dims: Sequence[int]) -> Value:
     return call.result(compute)
 
 
-def _from_front(body: Body, index: Scalar, extent: Size) -> Scalar:
+def from_front(body: Body, index: Scalar, extent: Size) -> Scalar:
     return index.compare("lt", 0).select(index + body.size(extent), index)
 
 
@@ -160,7 +160,7 @@ def _gather(call: Call, x: Value, dim: int, index: Value, **_: Any) -> Value:
     return call.result(compute)
 
 
-def _integer_indices(indices: Sequence[Value | None]) -> dict[int, Value]:
+def integer_indices(indices: Sequence[Value | None]) -> dict[int, Value]:
     given = {dim: index for dim, index in enumerate(indices) if index is not None}
     if any(index.dtype in (torch.bool, torch.uint8) for index in given.values()):
         raise Unsupported("it takes a mask for an index")
@@ -170,7 +170,7 @@ def _integer_indices(indices: Sequence[Value | None]) -> dict[int, Value]:
 @lowers(aten.index.Tensor, aten._unsafe_index.Tensor)
 def _index(call: Call, x: Value, indices: Sequence[Value | None]) -> Value:
     """The indices' dimensions take the place of those that they index, if those are adjacent."""
-    given = _integer_indices(indices)
+    given = integer_indices(indices)
     count = max(index.rank for index in given.values())
     first = min(given) if max(given) - min(given) + 1 == len(given) else 0
     shared = range(first, first + count)
@@ -178,38 +178,11 @@ def _index(call: Call, x: Value, indices: Sequence[Value | None]) -> Value:
     def compute(body: Body) -> Scalar:
         others = (loop for loop in range(len(call.shape)) if loop not in shared)
         at = [
-            _from_front(body, body.read(given[dim], body.broadcast(given[dim].shape, shared)), size)
+            from_front(body, body.read(given[dim], body.broadcast(given[dim].shape, shared)), size)
             if dim in given
             else body.position(next(others))
             for dim, size in enumerate(x.shape)
         ]
         return body.look_up(x, at)
-
-    return call.result(compute)
-
-
-@lowers(aten.index_put.default)
-def _index_put(
-    call: Call, x: Value, indices: Sequence[Value | None], values: Value, accumulate: bool = False
-) -> Value:
-    """There is no scatter, so each position looks for the last index that names it."""
-    given = _integer_indices(indices)
-    dim, index = next(iter(given.items()))
-    if accumulate or len(given) > 1 or index.rank != 1:
-        raise Unsupported("only a store by one vector of indices is taken")
-
-    def keep_last(body: Body, last: Scalar) -> Scalar:
-        named = _from_front(body, body.read(index, [1]).to(torch.int64), x.shape[dim])
-        return last.maximum(named.compare("eq", body.position(0)).select(body.position(1), -1))
-
-    sources = call.function.reduce((x.shape[dim], *index.shape), [1], -1, torch.int64, keep_last)
-    shape: Shape = (*x.shape[:dim], *index.shape, *x.shape[dim + 1 :])
-    values = call.function.reshape(values, values.shape[max(values.rank - x.rank, 0) :])
-    stored = call.function.map(shape, lambda body: body.read(values).to(x.dtype))
-
-    def compute(body: Body) -> Scalar:
-        source = body.read(sources, [dim])
-        at = [source.maximum(0) if i == dim else body.position(i) for i in range(x.rank)]
-        return source.compare("ge", 0).select(body.look_up(stored, at), body.read(x))
 
     return call.result(compute)
