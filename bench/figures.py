@@ -12,6 +12,7 @@ from bench.convolutions import beside_iree
 from bench.documents import Table, number
 from bench.dynamic import dynamic
 from bench.layers import FOLDER, layers, workloads
+from bench.models import llama
 from bench.peers.store import Store
 from bench.peers.triton_peer import Config
 from bench.problem import CHIPS, Chip, Matmul, rows
@@ -204,5 +205,6 @@ SECTIONS: dict[str, Callable[[Tools, Store], Table]] = {
     "attention-decode": attention.decode,
     "attention-triton": attention.beside_triton,
     "experts": experts.layer,
+    "llama": llama,
     "calibration": calibration,
 }
