@@ -107,13 +107,19 @@ class TrafficEstimator {
     for (size_t i = 0; i < buffers_; ++i) {
       // Edge tiles load less than the recorded workgroup does.
       const double asked = first[i].asked + later[i].asked;
-      if (asked == 0) continue;
-      scale(traffic, i, asked / (working * glimpseLines_[i]));
-      fetchOnceIfAllFits(traffic, i, together);
-      reconcileWithSize(traffic, i, together);
+      double readers = sample_.multiplyingShare;
+      if (asked > 0 && readers < 1) {
+        // Spare workgroups make the reads of the others no cheaper.
+        const double seen = glimpsesOf(i);
+        scale(traffic, i, asked / (seen * glimpseLines_[i]));
+        if (working >= static_cast<double>(sample_.workgroups)) readers = seen / working;
+      } else if (asked > 0) {
+        scale(traffic, i, asked / (working * glimpseLines_[i]));
+        fetchOnceIfAllFits(traffic, i, together);
+        reconcileWithSize(traffic, i, together);
+      }
+      traffic.touchedBytes.push_back(touchedBytes(traffic, i, together, readers));
     }
-    for (size_t i = 0; i < buffers_; ++i)
-      traffic.touchedBytes.push_back(touchedBytes(traffic, i, together));
     return traffic;
   }
 
@@ -126,6 +132,12 @@ class TrafficEstimator {
     std::vector<double> lines(buffers_ + 1);
     for (const uint64_t line : glimpse.lines) ++lines[bufferOf(line)];
     return lines;
+  }
+
+  /// How many load anything from the buffer.
+  [[nodiscard]] double glimpsesOf(size_t buffer) const {
+    return static_cast<double>(std::ranges::count_if(
+        sample_.glimpses, [&](const Glimpse& each) { return linesByBuffer(each)[buffer] > 0; }));
   }
 
   [[nodiscard]] int64_t largestCache() const {
@@ -251,16 +263,16 @@ class TrafficEstimator {
                                   later * traffic.laterRounds.buffers[buffer].memory);
   }
 
-  [[nodiscard]] double touchedBytes(const LaunchTraffic& traffic, size_t buffer,
-                                    int64_t together) const {
+  /// `readers` is the share of the workgroups that read it.
+  [[nodiscard]] double touchedBytes(const LaunchTraffic& traffic, size_t buffer, int64_t together,
+                                    double readers) const {
     const Buffer& facts = subject_.buffers[buffer];
     if (facts.isTemporary) return 0;
     const double written =
         std::max(usual_[buffer].written * sample_.workgroups,
                  finisher_[buffer].written * sample_.workgroups / sample_.finisherPeriod);
-    return std::min(
-        static_cast<double>(facts.bytes),
-        std::max(fetchedBytes(traffic, buffer, together) * sample_.multiplyingShare, written));
+    return std::min(static_cast<double>(facts.bytes),
+                    std::max(fetchedBytes(traffic, buffer, together) * readers, written));
   }
 
   /// Workgroups whose loops differ in length look alike in a glimpse. So the buffer's size is

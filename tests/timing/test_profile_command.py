@@ -41,6 +41,23 @@ func.func @part(%all: tensor<65536x1024xf32>) -> tensor<1024x1024xf32> {
     assert profile["modelled_seconds"] > profile["roofline_seconds"]
 
 
+@pytest.mark.parametrize("block", [1, 4])
+def test_spare_workgroups_hide_none_of_the_bytes_that_others_read(cli, block):
+    """Half the blocks have no token, or most slices of the split no key."""
+    sequences, pages = 16, 128
+    tables = [np.arange(sequences * pages).reshape(sequences, -1)]
+    tables += [np.arange(sequences + 1) * block, np.full(sequences, pages * 16)]
+    cache = np.zeros((sequences * pages, 16, 1, 128), np.float16)
+    inputs = [np.zeros((sequences * block, 8, 128), np.float16), cache, cache]
+    for number, array in enumerate(inputs + [table.astype(np.int32) for table in tables]):
+        np.save(cli.folder / f"{number}.npy", array)
+    problem = f"paged_attention:heads=8,kv_heads=1,batch={sequences},size=128,block={block}"
+    problem += f",queries={sequences * block},pages={len(cache)},table_width={pages}"
+    given = [f"--input={number}.npy" for number in range(6)]
+    profile = cli.json("profile", problem, *given, "-t", "mi300x", "--set", "attention_split=32")
+    assert profile["roofline_memory_seconds"] == pytest.approx(2 * cache.nbytes / 3.96e12, rel=0.1)
+
+
 def test_the_models_error_is_stated_or_said_to_be_unknown(cli):
     known, unknown = (["profile", "64x64x64", "-t", chip] for chip in ("mi355x", "mi210"))
     assert re.search(r"measured on mi355x, the model errs by \d+%", cli(*known).stdout)
