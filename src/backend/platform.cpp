@@ -92,11 +92,7 @@ llvm::Instruction* Platform::markRead(llvm::Instruction* read, Role role,
 
 Value* Platform::load(const GlobalAddress& address, llvm::Type* type) {
   // The kernel of last resort also pads empty tensors.
-  return loadThroughPointer(address, type, config_.vectorBytes == 1);
-}
-
-Value* Platform::loadThroughPointer(const GlobalAddress& address, llvm::Type* type,
-                                    bool mayBeEmpty) {
+  const bool mayBeEmpty = config_.vectorBytes == 1;
   Value* wanted = builder_.CreateAnd(address.live, address.valid);
   const auto loadFrom = [&](Value* pointer) {
     return markRead(builder_.CreateAlignedLoad(type, pointer, llvm::Align(address.alignment)),
@@ -115,6 +111,26 @@ Value* Platform::loadThroughPointer(const GlobalAddress& address, llvm::Type* ty
   Value* pointer = builder_.CreateSelect(wanted, pointerTo(address), address.buffer);
   Value* value = loadFrom(pointer);
   return builder_.CreateSelect(address.valid, value, llvm::Constant::getNullValue(type));
+}
+
+Value* Platform::loadOrZeros(const GlobalAddress& address, llvm::Type* type) {
+  constexpr llvm::StringLiteral kName = "lanewise_zeros";
+  constexpr int kWidestLoad = 16;
+  Value* pointer = pointerTo(address);
+  if (!isConstant(address.valid, 1)) {
+    llvm::Module& module = *builder_.GetInsertBlock()->getModule();
+    llvm::GlobalVariable* zeros = module.getNamedGlobal(kName);
+    if (!zeros) {
+      auto* bytes = llvm::ArrayType::get(builder_.getInt8Ty(), kWidestLoad);
+      zeros = new llvm::GlobalVariable(module, bytes, true, llvm::GlobalValue::InternalLinkage,
+                                       llvm::Constant::getNullValue(bytes), kName, nullptr,
+                                       llvm::GlobalValue::NotThreadLocal, kGlobalSpace);
+      zeros->setAlignment(llvm::Align(kWidestLoad));
+    }
+    pointer = builder_.CreateSelect(address.valid, pointer, zeros);
+  }
+  return markRead(builder_.CreateAlignedLoad(type, pointer, llvm::Align(address.alignment)),
+                  Role::Load, address);
 }
 
 void Platform::store(const GlobalAddress& address, Value* value) {

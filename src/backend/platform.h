@@ -82,9 +82,9 @@ class Platform {
   /// Whether a load that is not live costs nothing.
   [[nodiscard]] virtual bool skipsDeadLoads() const { return false; }
   virtual llvm::Value* load(const GlobalAddress& address, llvm::Type* type);
-  /// Takes offsets of any width. A lane that is not wanted reads the buffer's start, unless the
-  /// buffer `mayBeEmpty`, which takes a branch.
-  llvm::Value* loadThroughPointer(const GlobalAddress& address, llvm::Type* type, bool mayBeEmpty);
+  /// Takes offsets of any width. A lane that is not valid reads zeros from the kernel's own image,
+  /// so nothing has to wait for the load before its value is used.
+  llvm::Value* loadOrZeros(const GlobalAddress& address, llvm::Type* type);
   virtual void store(const GlobalAddress& address, llvm::Value* value);
   /// These two are for architectures that have a `narrowestAsyncCopy`. Where copies are in lane
   /// order, `to` is the first lane's place.

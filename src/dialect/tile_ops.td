@@ -62,8 +62,7 @@ def GatherOp : Lw_Op<"gather", [Pure]> {
     and so lets one access read them. The kernel must not write the buffer.
   }];
   let arguments = (ins Lw_Buffer:$buffer, Lw_Registers:$offsets, Lw_Registers:$valid,
-                       ConfinedAttr<DenseI32ArrayAttr, [DenseArrayCount<3>]>:$run,
-                       UnitAttr:$may_be_empty);
+                       ConfinedAttr<DenseI32ArrayAttr, [DenseArrayCount<3>]>:$run);
   let results = (outs Lw_Registers:$result);
   let assemblyFormat = [{
     $buffer `[` $offsets `]` `if` $valid `run` $run attr-dict `:` type($buffer) `,`

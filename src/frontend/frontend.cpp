@@ -120,7 +120,7 @@ Result<Program> formContractions(ModuleOp module, const ImportOptions& options) 
       if (program || !hasAnotherWay || attempt == kMaxAttempts) return program;
     }
   };
-  const auto form = [&](const DenseSet<Value>& stored) {
+  const auto form = [&](const DenseSet<Value>& stored) -> Result<FormedProgram> {
     // Attention is first found with its operands copied, and then takes its lookups back.
     Gathering gathering{.throughViews = false};
     std::optional<Result<FormedProgram>> copying;
@@ -128,7 +128,12 @@ Result<Program> formContractions(ModuleOp module, const ImportOptions& options) 
     if (copying && *copying) gathering.freely = opsThatCouldGather((*copying)->formed);
     gathering.throughViews = true;
     Result<FormedProgram> inPlace = formWith(stored, gathering);
-    return inPlace || !copying ? std::move(inPlace) : *std::move(copying);
+    if (!inPlace) return copying ? *std::move(copying) : std::move(inPlace);
+    // A copy of paged keys would take room and time for every entry of the table, used or not.
+    inPlace->producers.remove_if([&](const auto& each) {
+      return each.second.feedsRhs && gathering.freely.contains(each.second.readers.front());
+    });
+    return inPlace;
   };
   FormedProgram program = LW_TRY(placeProducers(form, options));
   listConvolutions(program, arrangement, program.producers);

@@ -127,8 +127,7 @@ Value FusedTiles::gather(lw::LookupOp lookup) {
   const PerAxis<int> runs = runsOf(lookup, site_.limits, *lw::targetOf(lookup)->architecture);
   return lw::GatherOp::create(
       tiles_, lw::TileType::get(tiles_.getContext(), lookup.getType(), site_.layout),
-      lookup.getBuffer(), offsets, valid, llvm::ArrayRef{runs.m, runs.n, runs.k},
-      !access.elements.constant());
+      lookup.getBuffer(), offsets, valid, llvm::ArrayRef{runs.m, runs.n, runs.k});
 }
 
 Value FusedTiles::decode(lw::CodeValueOp op, mlir::Type type) {

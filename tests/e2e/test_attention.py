@@ -310,3 +310,12 @@ def test_wild_tables_touch_nothing_outside_their_tensors(cli, target):
         # The kernel's own report of a bad index is no access.
         assert all("index" in finding["message"] for finding in report["findings"])
         assert report["findings"] or name != "block_table"
+
+
+@pytest.mark.parametrize("batch", [1, 8, 16])
+def test_a_paged_cache_is_read_in_place_and_once_for_a_group_of_heads(cli, batch):
+    problem = f"paged_attention:heads=64,kv_heads=8,batch={batch},queries={batch},size=128,causal"
+    problem += ",cache=f8E4M3FN,pages=3000,table_width=2000"
+    text = cli("explain", problem, "-t", "mi300x").stdout
+    assert f"b = {8 * batch}, m = 8," in text
+    assert text.count("\nkernel ") == (1 if batch == 1 else 2)

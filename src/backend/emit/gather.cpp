@@ -37,16 +37,14 @@ void emit(Emitter& emitter, lw::GatherOp op) {
   for (const int reg : leadersOf(layout, vector, false)) {
     Value* offset =
         builder.CreateMul(scalarAt(emitter, op.getOffsets(), reg), builder.getInt64(elementBytes));
-    Value* loaded = emitter.platform.loadThroughPointer(
-        {.buffer = buffer,
-         .base = buffer,
+    Value* loaded = emitter.platform.loadOrZeros(
+        {.base = buffer,
          .step = builder.getInt64(0),
          .lane = offset,
-         .live = builder.getTrue(),
          .valid = conditionAt(emitter, op.getValid(), reg),
          .alignment = emitter.architecture.unalignedGlobalAccess ? elementBytes : bytes,
          .isNonTemporal = op->hasAttr(lw::kNonTemporal)},
-        type, op.getMayBeEmpty());
+        type);
     for (const auto [index, place] : llvm::enumerate(vector))
       registers[reg + place] = {loaded, static_cast<int>(index)};
   }

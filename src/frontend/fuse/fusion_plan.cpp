@@ -404,9 +404,12 @@ std::optional<TensorIndex> FusionPlan::fusedLoops(linalg::LinalgOp op, int lates
 Footprint FusionPlan::footprintOverLoops(linalg::LinalgOp op, ArrayRef<Value> values) const {
   Footprint footprint{std::vector<double>(op.getNumLoops())};
   SetVector<Value> used(values.begin(), values.end());
+  double lookedUp = 0;
   for (const Value value : values) {
     for (Operation* inner : sliceOf(*op.getBlock(), value)) {
       used.insert_range(inner->getOperands());
+      if (auto lookup = dyn_cast<tensor::ExtractOp>(inner))
+        lookedUp = std::max(lookedUp, (*this)[lookup.getTensor()].footprint.elements);
       auto index = dyn_cast<linalg::IndexOp>(inner);
       if (!index) continue;
       const AffineMap map =
@@ -419,7 +422,8 @@ Footprint FusionPlan::footprintOverLoops(linalg::LinalgOp op, ArrayRef<Value> va
     footprint = footprint.with(
         (*this)[operand->get()].footprint.through(op.getMatchingIndexingMap(operand)));
   }
-  return footprint;
+  // How small tensors of indices lie says nothing of the large one that they point into.
+  return lookedUp > footprint.elements ? footprint.scattered() : footprint;
 }
 
 Footprint FusionPlan::footprintOf(OpResult result) const {

@@ -64,6 +64,12 @@ Footprint Footprint::reshaped(const Extents& from, const Extents& to) const {
   return result;
 }
 
+Footprint Footprint::scattered() const {
+  Footprint result = *this;
+  std::ranges::replace_if(result.strides, [](double stride) { return stride != 0; }, kFar);
+  return result;
+}
+
 Footprint Footprint::with(const Footprint& other) const {
   Footprint result = other.elements > elements ? other : *this;
   for (auto [i, stride] : llvm::enumerate(result.strides)) {

@@ -25,6 +25,8 @@ struct Footprint {
   /// Over the loops that `map` takes to this tensor's dimensions.
   [[nodiscard]] Footprint through(mlir::AffineMap map) const;
   [[nodiscard]] Footprint reshaped(const Extents& from, const Extents& to) const;
+  /// With the same dimensions to vary along, but no two elements known to be near.
+  [[nodiscard]] Footprint scattered() const;
   /// Of a value computed from both.
   [[nodiscard]] Footprint with(const Footprint& other) const;
 };

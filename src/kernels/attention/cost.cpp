@@ -22,6 +22,8 @@ constexpr int kFixedRegisters = 28;
 constexpr double kBarrierCycles = 300;
 /// The first loads, of the queries and then the keys, and the last stores, in trips to memory.
 constexpr double kTripsPerWorkgroup = 4;
+/// To find a sequence, its length and then its pages.
+constexpr double kTripsToLookUp = 3;
 /// The stores of a state, the counter, and the fences around it.
 constexpr double kTripsToMeet = 4;
 /// Cycles that an L1 waits for a line on a busy chip. It has no more on their way than it holds.
@@ -76,6 +78,8 @@ class Costing {
     return rows_ * depth_ * bytes_ * copiesIn(one_.lhs, one_.queries());
   }
 
+  [[nodiscard]] bool looksUp() const { return problem_.key.looksUp || problem_.value.looksUp; }
+
   /// Of one key and its value, as they lie in memory.
   [[nodiscard]] double storedBytes() const {
     const auto sizeOf = [](const Input& input) {
@@ -115,7 +119,8 @@ class Costing {
       bytes += inFlight * fragmentBytes() * storedBytes() / (width_ * bytes_);
     if (path_ == Path::Lds)
       bytes += (inFlight + 0.5) * schedule_.tileK * storedBytes() / schedule_.waveCount();
-    const double places = problem_.key.looksUp || problem_.value.looksUp ? kFixedRegisters : 0;
+    // Pages on their way, and the 64-bit addresses that they become.
+    const double places = looksUp() ? kFixedRegisters / 2 + 2 * keys_ / schedule_.wavesM : 0;
     return kFixedRegisters + places + sumRegisters() + bytes / 4 / lanes_;
   }
 
@@ -226,7 +231,8 @@ class Costing {
         std::max(1.0, (longest > 1.25 * steps ? workgroups / chip_.units : perUnit) / together);
 
     const Estimate step = ofStep(together);
-    const double latency = kTripsPerWorkgroup * chip_.memoryLatencySeconds;
+    const double latency =
+        (kTripsPerWorkgroup + (looksUp() ? kTripsToLookUp : 0)) * chip_.memoryLatencySeconds;
     const double computing =
         std::max(rounds * steps * step.seconds, longest * (step.seconds + ofStep(1).seconds) / 2) +
         rounds * aroundSeconds(together) + (rounds - 1) * latency / together;

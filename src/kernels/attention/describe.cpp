@@ -62,7 +62,7 @@ class BandAt {
 
 BandShape shapeOf(mlir::Region& band, const Problem& problem, std::span<const int64_t> sizes) {
   constexpr int64_t kMostSamples = 64;
-  constexpr double kUsualShare = 0.25;
+  constexpr double kUsualShare = 0.4;
   BandShape shape;
   for (lw::CoordinateOp coordinate : band.getOps<lw::CoordinateOp>()) {
     for (const auto& [quotient, coefficient] : coordinate.getForm().getValue().terms()) {

@@ -126,13 +126,6 @@ Expr KernelSet::assumptionsOf(const Problem& problem) const {
   for (const Input* input : {&problem.value, &problem.band, &problem.score, &problem.epilogue})
     note(input->reads, own);
   note(problem.writes, own);
-  // A lane that looks up nothing reads its table's start, unless it takes a branch.
-  for (const Input* input : {&problem.key, &problem.value}) {
-    for (const Transfer& read : input->reads) {
-      if (input->looksUp && problem.vectorBytes > 1)
-        all.push_back({Assumption::Kind::LongRows, {read.access.elements}, 1});
-    }
-  }
   return kernel_.guardOf(all);
 }
 

@@ -104,10 +104,17 @@ class Enumeration {
           if (path == Path::Async && trial_.buffers < trial_.stages) return;
           if (!isRing && trial_.buffers > 1) return;
           vary(&Schedule::queriesInLds, {0, 1},
-               [&] { vary(&Schedule::sumsApart, {0, 1}, [&] { varySplit(); }); });
+               [&] { vary(&Schedule::sumsApart, placesOfSums(), [&] { varySplit(); }); });
         });
       });
     });
+  }
+
+  /// Past the general registers, LLVM moves pages that are on their way to others, and so waits for
+  /// them. A few queries have no arithmetic to hide that behind.
+  [[nodiscard]] std::vector<int> placesOfSums() const {
+    const bool isFew = problem_.expected.m <= trial_.side && trial_.tileN <= 256;
+    return problem_.key.looksUp && isFew && !isLenient_ ? std::vector{0} : std::vector{0, 1};
   }
 
   /// A copy straight into LDS changes nothing on the way, and each lane takes whole 16 bytes.

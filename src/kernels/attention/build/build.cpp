@@ -92,10 +92,6 @@ Status build(mlir::func::FuncOp kernel, const Problem& problem, const Schedule& 
   if (target.architecture->favoursNonTemporalLoads && problem.expected.m <= schedule.tileM &&
       problem.expected.n <= schedule.tileN)
     streamKeys(kernel, op, problem);
-  // The kernel's guard has seen to it that these tables are not empty.
-  kernel.walk([&](lw::GatherOp gather) {
-    if (gather->hasAttr(lw::kStage) && problem.vectorBytes > 1) gather.setMayBeEmpty(false);
-  });
   op.erase();
   lw::eraseDeadOps(kernel);
   lw::setConfig(kernel, {.waves = schedule.waveCount(),

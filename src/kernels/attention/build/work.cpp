@@ -86,14 +86,17 @@ std::pair<Index, Index> rangeOf(const Site& site, const Origin& origin, Value ed
 }
 
 /// Where only the device knows the lengths, a slice gets a fair number of keys, so that a long
-/// sequence has many slices and a short one few. One alone would have no barrier between storing
-/// its state and loading it.
+/// sequence has many slices and a short one few. It gets fewer if even the longest sequences would
+/// leave units idle. One slice alone would have no barrier between storing its state and loading
+/// it.
 Index slicesFor(const Site& site, const Index& steps) {
-  constexpr int64_t kFairKeys = 512;
+  constexpr int64_t kFairKeys = 1024;
   const Index all = site.tiles.size(site.slices);
   if (site.problem.seen.isKnown || site.slices == 1) return all;
-  const Index keys = min(site.tiles.size(site.problem.extents.k) / all, kFairKeys);
-  return min(max(ceilDiv(steps, max(keys / site.schedule.tileK, 1)), 2), all);
+  const int64_t filling =
+      std::max<int64_t>(site.target.chip->units / tilesOf(site.problem, site.schedule), 1);
+  const Index keys = min(ceilDiv(site.tiles.size(site.problem.extents.k), filling), kFairKeys);
+  return min(max(ceilDiv(steps, max(ceilDiv(keys, site.schedule.tileK), 1)), 2), all);
 }
 
 }  // namespace
