@@ -187,22 +187,25 @@ class Sampler {
     const size_t fair = positions.size();
     positions.push_back(sample_.workgroups - 1);
     sample_.tallies.clear();
-    int multiplying = 0;
+    int spare = 0;
+    bool multiplies = false;
     for (size_t i = 0; i < positions.size(); ++i) {
       const uint64_t workgroup = workgroupAt(positions[i]);
       if (!counted_.contains(workgroup))
         counted_.emplace(workgroup, LW_TRY(recordAsFirst(workgroup, counting_)));
       if (i == fair) continue;
       addTallies(sample_.tallies, counted_[workgroup], 1.0 * sample_.workgroups / fair);
-      multiplying += multiplies(counted_[workgroup]) ? 1 : 0;
+      const Recording& one = counted_[workgroup];
+      multiplies |= runs(one, InstructionClass::Matrix);
+      spare += runs(one, InstructionClass::GlobalLoad) && !runs(one, InstructionClass::Matrix);
     }
-    sample_.multiplyingShare = multiplying > 0 ? 1.0 * multiplying / fair : 1;
+    sample_.multiplyingShare = multiplies ? 1 - 1.0 * spare / fair : 1;
     return {};
   }
 
-  [[nodiscard]] bool multiplies(const Recording& recording) const {
+  [[nodiscard]] bool runs(const Recording& recording, InstructionClass kind) const {
     return std::ranges::any_of(launch_.kernel->instructions, [&](const InstructionInfo& each) {
-      return each.kind == InstructionClass::Matrix && recording.tallies[each.index].executions > 0;
+      return each.kind == kind && recording.tallies[each.index].executions > 0;
     });
   }
 

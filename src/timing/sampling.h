@@ -19,7 +19,8 @@ struct Sample {
   std::vector<Glimpse> glimpses;          ///< Of the first workgroups.
   int64_t workgroups = 0;                 ///< In the launch, less those that are known to be idle.
   std::vector<InstructionTally> tallies;  ///< By instruction, for the whole launch.
-  /// Of the workgroups of a launch that multiplies, the share that do. The others are spare.
+  /// Of the workgroups of a launch that multiplies, the share that are not spare: a spare one
+  /// looks into a table, and finds nothing to multiply.
   double multiplyingShare = 1;
 
   Recording usual;  ///< The heaviest of the sampled workgroups.
