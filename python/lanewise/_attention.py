@@ -1,86 +1,17 @@
 """`attention` and `paged_attention`. Each checks its shapes, and spells out a shorthand."""
 
-import functools
 import numbers
-from collections.abc import Mapping, Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
-from ._arrays import size_of, type_name, view_of
-from ._cache import compile_cached
-from ._changing_sizes import ChangingSizes
-from ._core import Bundle, InputError, View
-from ._kernel import CURRENT_DEVICE, Kernel, make_dense, option_words, resolve_target
+from ._arrays import size_of, view_of
+from ._core import InputError, View
+from ._kernel import make_dense
 from ._queue import Queue, is_traced, queue_for
+from ._shorthand import Call, Fields, extents_of
 
-# A shorthand's fields. True stands for one with no value, and None for one that is left out.
-Fields = dict[str, object]
 # A block of a ragged batch has about so many queries, those of a group of heads counted apart.
 _ROWS_PER_BLOCK = 128
-#: While it is set, a call gives the static kernel for its shapes, and does not run it.
-ONLY_COMPILING = ContextVar("only_compiling", default=False)
-
-
-@dataclass(frozen=True)
-class _Call:
-    """What both functions take besides their tensors."""
-
-    arrays: Sequence[Any]
-    queue: Queue
-    dtype: Any
-    out: Any
-    target: str | None
-    device: str
-    options: Mapping[str, Any]
-
-    def run(self, kind: str, fields: Fields, lengths: dict[str, int], views: list[View]) -> Any:
-        """`lengths` are the fields that become dynamic if they keep changing."""
-        dtype = self.dtype
-        if dtype is None and self.out is not None:
-            first = self.out[0] if isinstance(self.out, (tuple, list)) else self.out
-            dtype = view_of(first, self.queue.stream).type
-        fields = {**fields, "result": None if dtype is None else type_name(dtype)}
-        on_gpus = ((view.place, view.ordinal) for view in views if view.place != "cpu")
-        target = resolve_target(self.target, *next(on_gpus, (self.device, CURRENT_DEVICE)))
-        words = option_words(self.options)
-        history = _history(frozenset(lengths), kind, _spelled(fields), target, words)
-        dynamic = frozenset() if ONLY_COMPILING.get() else history.dynamic_labels(lengths)
-        fields |= {name: "?" if name in dynamic else value for name, value in lengths.items()}
-        bundle = compile_cached(f"{kind}:{_spelled(fields)}".encode(), target, words)
-        kernel = _kernel(bundle, self.device)
-        if ONLY_COMPILING.get():
-            return kernel
-        return kernel._invoke(views, self.arrays, self.out, self.queue)
-
-
-@functools.lru_cache(maxsize=1024)
-def _history(lengths: frozenset[str], *_alike: object) -> ChangingSizes:
-    return ChangingSizes(lengths)
-
-
-@functools.lru_cache(maxsize=1024)
-def _kernel(bundle: Bundle, device: str) -> Kernel:
-    return Kernel(bundle, device)
-
-
-def _spelled(fields: Fields) -> str:
-    given = {name: value for name, value in fields.items() if value is not None}
-    return ",".join(name if value is True else f"{name}={value}" for name, value in given.items())
-
-
-def _extents(**tensors: tuple[View, str]) -> dict[str, int]:
-    """The extent of each name in the tensors' descriptions, such as "batch, heads"."""
-    found: dict[str, tuple[int, str]] = {}
-    for tensor, (view, description) in tensors.items():
-        names = description.split(", ")
-        if len(view.shape) != len(names):
-            raise InputError(f"{tensor} must be [{description}], but its shape is {view.shape}")
-        for name, extent in zip(names, view.shape, strict=True):
-            known, owner = found.setdefault(name, (extent, tensor))
-            if known != extent:
-                raise InputError(f"{name} is {known} in {owner}, but {extent} in {tensor}")
-    return {name: extent for name, (extent, _) in found.items()}
 
 
 def _number(name: str, value: Any, kind: Any = numbers.Real) -> float | None:
@@ -169,7 +100,7 @@ def attention(
     queue = queue_for(stream, arrays)
     q, k, v = (view_of(x, queue.stream) for x in (q, k, v))
     sinks = None if sinks is None else view_of(sinks, queue.stream)
-    extents = _extents(
+    extents = extents_of(
         q=(q, "batch, heads, queries, size"),
         k=(k, "batch, kv_heads, keys, size"),
         v=(v, "batch, kv_heads, keys, value_size"),
@@ -190,7 +121,7 @@ def attention(
         fields |= {"mask": mask.type, "mask_axes": axes}
     views += [x for x in (mask, sinks) if x is not None]
     lengths = {name: extents[name] for name in ("batch", "queries", "keys")}
-    call = _Call(arrays, queue, dtype, out, target, device, options)
+    call = Call(arrays, queue, dtype, out, target, device, options)
     return call.run("attention", fields, lengths, views)
 
 
@@ -245,7 +176,7 @@ def paged_attention(
     views = [view_of(x, queue.stream) for x in arrays]
     q, k, v, table, starts, kv_lengths = views[:6]
     sinks = None if sinks is None else views[6]
-    extents = _extents(
+    extents = extents_of(
         q=(q, "tokens, heads, size"),
         key_cache=(k, "pages, page_size, kv_heads, size"),
         value_cache=(v, "pages, page_size, kv_heads, value_size"),
@@ -266,7 +197,7 @@ def paged_attention(
     fields |= {name: extents[name] for name in ("pages", "page_size")}
     fields["block"] = _block(tokens, sequences, extents["heads"] // max(extents["kv_heads"], 1))
     lengths = {"queries": tokens, "batch": sequences, "table_width": extents["table_width"]}
-    call = _Call(arrays, queue, dtype, out, target, device, options)
+    call = Call(arrays, queue, dtype, out, target, device, options)
     return call.run("paged_attention", fields, lengths, views)
 
 

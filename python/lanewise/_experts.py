@@ -3,12 +3,12 @@
 from typing import Any
 
 from ._arrays import size_of, view_of
-from ._attention import Fields, _Call, _extents
 from ._contract import matmul
 from ._core import InputError, View
 from ._gpu import gpu_at
 from ._quantized import Quantized
 from ._queue import Queue, is_traced, queue_for
+from ._shorthand import Call, Fields, extents_of
 
 # By the ranks of a and b: the axis that the offsets cut, and each one's dimensions.
 _FORMS = {
@@ -94,7 +94,7 @@ def grouped_matmul(
     if ends.type != "i32":
         raise InputError(f"offsets must be int32, not {ends.type}")
     of_b = "groups, n, k" if is_quantised else of_b
-    extents = _extents(a=(lhs, of_a), b=(rhs, of_b), offsets=(ends, "groups"))
+    extents = extents_of(a=(lhs, of_a), b=(rhs, of_b), offsets=(ends, "groups"))
     _check_types(("a", lhs), b=rhs)
     lengths = {cut: extents.pop(cut)}
     fields: Fields = {**extents, "cut": cut, "type": lhs.type}
@@ -107,7 +107,7 @@ def grouped_matmul(
         weights = [rhs]
     if cut != "k":
         fields["expect"] = _rounded_up(lengths[cut])
-    call = _Call(arrays, queue, dtype, out, target, device, options)
+    call = Call(arrays, queue, dtype, out, target, device, options)
     return call.run("grouped_matmul", fields, lengths, [lhs, *weights, ends])
 
 
@@ -151,7 +151,7 @@ def moe(
     gate_up, down = (
         w if isinstance(w, Quantized) else view_of(w, queue.stream) for w in (gate_up, down)
     )
-    extents = _extents(
+    extents = extents_of(
         x=(x, "tokens, hidden"),
         gate_up=(gate_up, "experts, 2 * width, hidden"),
         down=(down, "experts, hidden, width"),
@@ -171,5 +171,5 @@ def moe(
         spellings.append(weights.spelling if is_quantised else "")
     formats = "/".join(spellings) if any(spellings) else None
     options = {**options, "activation": activation, "weights": formats}
-    call = _Call(arrays, queue, dtype, out, target, device, options)
+    call = Call(arrays, queue, dtype, out, target, device, options)
     return call.run("moe", fields, {"tokens": tokens}, [x, *stacks, ids, factors])

@@ -10,11 +10,12 @@ import torch
 from torch.fx import GraphModule, Node
 
 from .._arrays import DTYPES, type_name
-from .._attention import ONLY_COMPILING, paged_attention
+from .._attention import paged_attention
 from .._core import InputError
 from .._experts import grouped_matmul, moe
 from .._kernel import Kernel, compile
 from .._quantized import by_handle
+from .._shorthand import ONLY_COMPILING
 from ._attention_ops import attention_in_aten
 from ._calls import arguments_of, is_ours
 from ._linalg import Function

@@ -6,6 +6,7 @@
 #include "kernels/gemm/quantised/prepare_lhs.h"
 #include "kernels/gemm/rewrites/pack_kernels.h"
 #include "kernels/gemm/rewrites/packed_operand.h"
+#include "kernels/gemm/rewrites/packed_scheduler.h"
 #include "kernels/gemm/rewrites/variants.h"
 #include "kernels/gemm/scheduling/packing.h"
 #include "kernels/views.h"
@@ -83,15 +84,6 @@ class DataTiler {
   }
 
  private:
-  /// A model's layers ask the same questions again and again.
-  [[nodiscard]] Result<Candidate> bestFor(const Problem& problem, const Constraints& given) const {
-    const std::string key =
-        fmt::format("{} {} {}", problem.text(), given.text(), static_cast<int>(given.virtualDense));
-    if (!best_.contains(key))
-      best_.emplace(key, LW_TRY(rankSchedules(problem, target_, given, 1)).front());
-    return best_.at(key);
-  }
-
   [[nodiscard]] std::optional<Weights> weightsOf(const PendingKernel& kernel, Axis rows,
                                                  KernelArgument::Kind kind) const {
     const Problem problem = kernel.problem();
@@ -127,60 +119,12 @@ class DataTiler {
     return isSole ? std::optional(source) : std::nullopt;
   }
 
-  static TileLayout tileOf(const Candidate& choice, Axis rows, int run) {
-    return packedOperand(*choice.plan.instruction, choice.schedule.swapOperands, rows,
-                         choice.schedule.tile[rows], run);
-  }
   static TileLayout tileOf(const Candidate& choice, const Weights& weights) {
-    const TileLayout tile = tileOf(choice, weights.rows, weights.dense.run());
+    const TileLayout tile = packedTileOf(choice, weights.rows, weights.dense.run());
     return weights.inPairs ? inPairs(tile) : tile;
   }
 
-  /// Costs are much the same whichever instruction a layout is for, so any stands in until one is
-  /// chosen.
-  [[nodiscard]] Result<TileLayout> standIn(const Problem& problem, const Constraints& given,
-                                           Axis rows, int run) const {
-    const auto usable = usableInstructions(problem, target_, given);
-    if (usable.empty()) return tl::unexpected(bestFor(problem, given).error());
-    const auto [instruction, swapped] = usable.front();
-    return packedOperand(*instruction, swapped, rows, std::max(instruction->m(), instruction->n()),
-                         run);
-  }
-
-  /// The best schedule for a problem whose operands are packed: of the scheduler's own, and of one
-  /// for each unrolling.
-  [[nodiscard]] Result<Candidate> choose(const Problem& problem, const Constraints& given) const {
-    Candidate best = LW_TRY(bestFor(problem, given));
-    const bool swapped = best.schedule.swapOperands;
-    const Instruction& instruction = *best.plan.instruction;
-    const PerAxis<Axis> axes = {.m = swapped ? Axis::N : Axis::M, .n = swapped ? Axis::M : Axis::N};
-    if (given != Constraints()) return best;
-    for (const Unrolling& unrolling :
-         unrollings(*target_.architecture, instruction, problem.expected[axes.m],
-                    problem.expected[axes.n])) {
-      Schedule schedule = best.schedule;
-      for (const auto& [own, size] :
-           {std::pair(Axis::M, instruction.m()), {Axis::N, instruction.n()}}) {
-        schedule.waves[axes[own]] = unrolling.waves[own];
-        schedule.tile[axes[own]] = size * unrolling.instructions[own] * unrolling.waves[own];
-      }
-      const auto found = bestFor(problem, fixing(given, schedule, kFace));
-      if (found && found->estimate.seconds < best.estimate.seconds) best = *found;
-    }
-    return best;
-  }
-
-  static constexpr std::array kFace = {Field::TileM, Field::TileN, Field::WavesM, Field::WavesN};
   static constexpr std::array kTile = {Field::TileM, Field::TileN, Field::TileK};
-
-  /// A packed layout suits one instruction, so that is always fixed.
-  static Constraints fixing(Constraints constraints, const Schedule& schedule,
-                            std::span<const Field> fields = {}) {
-    constraints.instruction = schedule.instruction;
-    constraints[Field::SwapOperands] = static_cast<int>(schedule.swapOperands);
-    for (const Field field : fields) constraints[field] = get(schedule, field);
-    return constraints;
-  }
 
   static Problem withPacked(Problem problem, const Weights& weights, const TileLayout& tile) {
     Operand& operand = problem.operand(weights.rows);
@@ -225,7 +169,7 @@ class DataTiler {
                                                             const Problem& plain,
                                                             const Weights& weights) const {
     if (kernel.isDynamic() || weights.areCodes) return std::nullopt;
-    const auto usual = bestFor(plain, kernel.constraints);
+    const auto usual = scheduler_.bestFor(plain, kernel.constraints);
     if (!usual) return std::nullopt;
     const TileLayout tile = tileOf(*usual, weights);
     return candidateFor(withPacked(plain, weights, tile), target_, usual->schedule.text());
@@ -239,9 +183,11 @@ class DataTiler {
       return {};
     }
     const Problem plain = kernel.problem();
-    TileLayout any = LW_TRY(standIn(plain, kernel.constraints, weights.rows, weights.dense.run()));
+    TileLayout any =
+        LW_TRY(scheduler_.standIn(plain, kernel.constraints, weights.rows, weights.dense.run()));
     if (weights.inPairs) any = inPairs(any);
-    Candidate choice = LW_TRY(choose(withPacked(plain, weights, any), kernel.constraints));
+    Candidate choice =
+        LW_TRY(scheduler_.choose(withPacked(plain, weights, any), kernel.constraints));
     const std::optional<Candidate> same = underPlainSchedule(kernel, plain, weights);
     if (same && choice.estimate.seconds > (1 - kWorthChanging) * same->estimate.seconds)
       kernel.preferred = choice = *same;
@@ -329,33 +275,15 @@ class DataTiler {
       if (own != tile && !(weights->areCodes && inPairs(own) == tile)) continue;
       const Constraints constraints = fixing(
           kernel.constraints, {.instruction = instruction->mnemonic, .swapOperands = swapped});
-      const auto found = bestFor(kernel.problem(), constraints);
+      const auto found = scheduler_.bestFor(kernel.problem(), constraints);
       if (found && (!best || found->estimate.seconds < best->estimate.seconds)) best = *found;
     }
     if (best) kernel.constraints = fixing(kernel.constraints, best->schedule);
     return {};
   }
 
-  static int runOf(const Problem& problem, Axis rows) {
-    return 128 / bitsOf(problem.operand(rows).type);
-  }
-
-  /// As if kernels had packed the operands along `axes`.
-  [[nodiscard]] Result<Candidate> choosePacked(Problem problem, const Constraints& given,
-                                               std::span<const Axis> axes) const {
-    for (const Axis rows : axes) {
-      const TileLayout tile = LW_TRY(standIn(problem, given, rows, runOf(problem, rows)));
-      Operand& operand = problem.operand(rows);
-      PerAxis<Polynomial> counts = {problem.expected.batch};
-      for (const Axis axis : kTileAxes)
-        counts[axis] = ceilDiv(problem.expected[axis], tile.extent(axis));
-      operand = {{.reads = {{packedAccess(tile, rows, counts), operand.type}}}, rows, operand.type};
-    }
-    return choose(problem, given);
-  }
-
   void packOnDevice(PendingKernel& kernel, Axis rows, const Candidate& choice) {
-    const TileLayout tile = tileOf(choice, rows, runOf(kernel.problem(), rows));
+    const TileLayout tile = packedTileOf(choice, rows, packedRunOf(kernel.problem(), rows));
     const PerAxis<Polynomial> padded =
         roundExtents(kernel, {1, tile.extent(Axis::M), tile.extent(Axis::N), tile.extent(Axis::K)});
     kernels_.push_back(packOperand(kernel, rows, tile, padded, bundle_.variants.front().scratch));
@@ -375,8 +303,9 @@ class DataTiler {
           "nothing else reads");
       return {};
     }
-    packOnDevice(kernel, Axis::N,
-                 LW_TRY(choosePacked(kernel.problem(), kernel.constraints, std::array{Axis::N})));
+    packOnDevice(
+        kernel, Axis::N,
+        LW_TRY(scheduler_.choosePacked(kernel.problem(), kernel.constraints, std::array{Axis::N})));
     kernel.notes.emplace_back(
         "the rhs is packed in each call, as it is not a dense argument of static size that nothing "
         "else reads");
@@ -384,12 +313,13 @@ class DataTiler {
   }
 
   Result<PendingKernel> packAll(PendingKernel& kernel) {
-    const Candidate choice = LW_TRY(choosePacked(kernel.problem(), kernel.constraints, kRowAxes));
+    const Candidate choice =
+        LW_TRY(scheduler_.choosePacked(kernel.problem(), kernel.constraints, kRowAxes));
     const Problem problem = kernel.problem();
     PerAxis<TileLayout> tiles;
     PerAxis<int> multiples = choice.schedule.tile;
     for (const Axis rows : kRowAxes) {
-      tiles[rows] = tileOf(choice, rows, runOf(problem, rows));
+      tiles[rows] = packedTileOf(choice, rows, packedRunOf(problem, rows));
       multiples.k = std::lcm(multiples.k, tiles[rows].extent(Axis::K));
     }
     const PerAxis<Polynomial> padded = roundExtents(kernel, multiples);
@@ -447,8 +377,8 @@ class DataTiler {
                      target_.chip->memoryBytesPerSecond;
     }
     if (axes.empty()) return {};
-    const double plain = LW_TRY(bestFor(problem, {})).estimate.seconds;
-    const Candidate choice = LW_TRY(choosePacked(ready, {}, axes));
+    const double plain = LW_TRY(scheduler_.bestFor(problem, {})).estimate.seconds;
+    const Candidate choice = LW_TRY(scheduler_.choosePacked(ready, {}, axes));
     const double worth = widened == axes ? kWorthWidening : kWorthPacking;
     if (choice.estimate.seconds + packing > plain * (1 - worth)) return {};
     for (const Axis rows : widened) widenOperand(kernel, rows, taken);
@@ -462,7 +392,7 @@ class DataTiler {
   std::span<const KernelArgument> passed_;
   std::vector<PendingKernel> kernels_;
   bool matched_ = false;
-  mutable std::map<std::string, Candidate> best_;
+  PackedScheduler scheduler_{target_};
 };
 
 }  // namespace
