@@ -14,6 +14,7 @@ PARTS = {
     "Rows": "rows_ops.td",
     "Attention": "attention_ops.td",
     "Tiles": "tile_ops.td",
+    "Warpgroups": "warpgroup_ops.td",
 }
 INTRODUCTION = """\
 # The `lw` dialect

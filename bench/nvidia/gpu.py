@@ -2,12 +2,12 @@
 
 import statistics
 from collections.abc import Callable, Sequence
-from math import ceil, prod
+from math import ceil
 from typing import Any
 
 import torch
 
-from bench.problem import ELEMENT_BYTES, Matmul
+from bench.problem import Matmul
 
 DEVICE = "cuda"
 DTYPES = {
@@ -87,29 +87,33 @@ def _typical(shape: Sequence[int], element: str) -> Tensor:
     return torch.randn(shape, dtype=drawn, device=DEVICE).to(DTYPES[element])
 
 
-class Timer:
-    """Rotates through enough copies of the tensors to fill L2 twice, so each call starts cold. The
-    calls are replayed from a graph, which leaves out the host's time to launch them."""
+def cold_copies(tensors: Sequence[Tensor]) -> list[list[Tensor]]:
+    """Enough to fill L2 twice, so that calls which rotate through them each start cold."""
+    cache = torch.cuda.get_device_properties(0).L2_cache_size
+    copies = min(ceil(2 * cache / sum(tensor.nbytes for tensor in tensors)) + 1, MOST_COPIES)
+    return [[tensor.clone() for tensor in tensors] for _ in range(copies)]
 
+
+def replayed_seconds(calls: Sequence[Call]) -> float:
+    """Of one call: the median of a graph's replays, which leave out the host's time to launch."""
+    calls[0]()  # A library sets itself up on its first call, which cannot be captured.
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+        for call in calls:
+            call()
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(REPLAYS + 1)]
+    for event in events:
+        graph.replay()
+        event.record()
+    torch.cuda.synchronize()
+    milliseconds = [events[i].elapsed_time(events[i + 1]) for i in range(REPLAYS)]
+    return float(statistics.median(milliseconds)) / 1e3 / len(calls)
+
+
+class Timer:
     def __init__(self, matmul: Matmul) -> None:
-        size = sum(prod(shape) * ELEMENT_BYTES[element] for shape, element in matmul.tensors)
-        cache = torch.cuda.get_device_properties(0).L2_cache_size
-        tensors = [*(_typical(*tensor) for tensor in matmul.tensors[:2]), _poisoned_result(matmul)]
-        copies = min(ceil(2 * cache / size) + 1, MOST_COPIES)
-        self._copies = [[tensor.clone() for tensor in tensors] for _ in range(copies)]
+        operands = [_typical(*tensor) for tensor in matmul.tensors[:2]]
+        self._copies = cold_copies([*operands, _poisoned_result(matmul)])
 
     def seconds(self, contender: Contender) -> float:
-        """Of one call: the median of the replays."""
-        calls = [contender(a, b, c) for a, b, c in self._copies]
-        calls[0]()  # A library sets itself up on its first call, which cannot be captured.
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
-            for call in calls:
-                call()
-        events = [torch.cuda.Event(enable_timing=True) for _ in range(REPLAYS + 1)]
-        for event in events:
-            graph.replay()
-            event.record()
-        torch.cuda.synchronize()
-        milliseconds = [events[i].elapsed_time(events[i + 1]) for i in range(REPLAYS)]
-        return float(statistics.median(milliseconds)) / 1e3 / len(calls)
+        return replayed_seconds([contender(a, b, c) for a, b, c in self._copies])

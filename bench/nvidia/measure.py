@@ -1,5 +1,5 @@
 """The second step, on the GPU's machine and in the folder that bench.nvidia.prepare made: checks
-every bundle, then times it beside cuBLAS and tuned Triton."""
+every bundle, then times it beside cuBLAS and tuned Triton, or beside PyTorch's attention."""
 
 import argparse
 import json
@@ -7,16 +7,20 @@ import sys
 import time
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import geometric_mean
+from typing import Any
 
+from bench.attention_shapes import Shape
 from bench.nvidia import cublas, gpu
 from bench.nvidia.runtime import Runtime, build
 from bench.problem import Matmul, Row
 
 FOLDER = Path(__file__).resolve().parents[2]
 PEERS = ("cublas", "triton")
+PRODUCTS_SHARE = 0.7  # Of the time. Attention and the model have the rest.
 
 
 @dataclass
@@ -89,9 +93,8 @@ def time_row(outcome: Outcome, ours: gpu.Contender, deadline: float) -> None:
             break
 
 
-def measure(target: str, rows: list[Row], seconds: float) -> list[Outcome]:
+def measure(target: str, stream: int, rows: list[Row], seconds: float) -> list[Outcome]:
     begun = time.monotonic()
-    stream = gpu.start()
     outcomes = [Outcome(row) for row in rows]
     with ExitStack() as stack:
         compiled = None
@@ -111,6 +114,26 @@ def measure(target: str, rows: list[Row], seconds: float) -> list[Outcome]:
         elif ours:
             time_row(outcome, ours, now + (begun + seconds - now) / (len(rows) - index + 1))
     return outcomes
+
+
+def compare_layers(plan: dict[str, Any], stream: int, deadline: float) -> list[Any]:
+    from bench.nvidia import layers
+
+    runtime = Runtime(build(FOLDER), plan["target"], stream)
+    jobs = {
+        shape["name"]: partial(
+            layers.compare_attention, runtime, FOLDER / "bundles" / shape["name"], Shape(**shape)
+        )
+        for shape in plan["attention"]
+    }
+    if plan["model"]:
+        jobs["the model"] = partial(layers.compare_model, plan["target"])
+    return [
+        job()
+        if time.monotonic() < deadline
+        else layers.Comparison(name, notes=["no time was left"])
+        for name, job in jobs.items()
+    ]
 
 
 def table(outcomes: list[Outcome]) -> str:
@@ -147,15 +170,22 @@ def main() -> int:
     plan = json.loads((FOLDER / "plan.json").read_text())
     rows = [Row(row["name"], row["kind"], Matmul(**row["matmul"])) for row in plan["rows"]]
 
-    outcomes = measure(plan["target"], rows, options.seconds)
+    stream, deadline = gpu.start(), time.monotonic() + options.seconds
+    outcomes = measure(plan["target"], stream, rows, PRODUCTS_SHARE * options.seconds)
 
     print(f"{plan['target']} code on {gpu.describe()}\n{table(outcomes)}")
     for outcome in outcomes:
         for note in outcome.notes:
             print(f"note: {outcome.row.name}: {note}")
-    report = {"device": gpu.describe(), "rows": [asdict(outcome) for outcome in outcomes]}
+    layers = compare_layers(plan, stream, deadline) if plan["attention"] or plan["model"] else []
+    print(*layers, sep="\n")
+    report = {
+        "device": gpu.describe(),
+        "rows": [asdict(outcome) for outcome in outcomes],
+        "layers": [asdict(comparison) for comparison in layers],
+    }
     options.output.write_text(json.dumps(report, indent=2))
-    return 0 if all(outcome.right for outcome in outcomes) else 1
+    return 0 if all(each.right is not False for each in [*outcomes, *layers]) else 1
 
 
 if __name__ == "__main__":

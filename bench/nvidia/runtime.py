@@ -50,7 +50,8 @@ class Runtime:
         self.call("kernel_reserve", kernel, None, self._stream)
         return kernel
 
-    def launch(self, kernel: c_void_p, a: Any, b: Any, c: Any) -> None:
-        arguments = (c_void_p * 2)(a.data_ptr(), b.data_ptr())
-        results = (c_void_p * 1)(c.data_ptr())
+    def launch(self, kernel: c_void_p, *tensors: Any) -> None:
+        """The last tensor takes the result."""
+        *given, result = (tensor.data_ptr() for tensor in tensors)
+        arguments, results = (c_void_p * len(given))(*given), (c_void_p * 1)(result)
         self.call("kernel_launch", kernel, None, arguments, results, self._stream, None)

@@ -156,7 +156,7 @@ class EmulatedDriver(DriverBase):  # type: ignore[misc]
     def get_current_target(self) -> Any:
         architecture, lanes = self._chip["architecture"], self._chip["wave_size"]
         if self._is_nvidia:
-            return GPUTarget("cuda", int(architecture.removeprefix("sm_")), lanes)
+            return GPUTarget("cuda", int(architecture.removeprefix("sm_").removesuffix("a")), lanes)
         return GPUTarget("hip", architecture, lanes)
 
     def get_current_device(self) -> int:

@@ -62,11 +62,32 @@ Result<std::unique_ptr<llvm::Module>> lowerPrograms(FuncOp kernel, llvm::LLVMCon
   return module;
 }
 
-llvm::Function* declareKernel(FuncOp kernel, llvm::Module& module, Emitter& emitter) {
+/// A map is passed by value, and the copy unit reads it where it lies among the arguments.
+void declareTensorMap(llvm::Argument& parameter) {
+  constexpr int kBytes = 128, kAlignment = 64;
+  llvm::AttrBuilder attributes(parameter.getContext());
+  attributes
+      .addByValAttr(llvm::ArrayType::get(llvm::Type::getInt8Ty(parameter.getContext()), kBytes))
+      .addAlignmentAttr(kAlignment)
+      .addAttribute("nvvm.grid_constant");
+  parameter.addAttrs(attributes);
+}
+
+std::vector<TensorMapParameter> tensorMapsOf(FuncOp kernel) {
+  std::vector<TensorMapParameter> maps;
+  kernel.walk([&](lw::TensorCopyOp copy) {
+    if (!llvm::is_contained(maps, tensorMapOf(copy))) maps.push_back(tensorMapOf(copy));
+  });
+  return maps;
+}
+
+llvm::Function* declareKernel(FuncOp kernel, std::span<const TensorMapParameter> maps,
+                              llvm::Module& module, Emitter& emitter) {
   IrBuilder& builder = emitter.builder;
   const unsigned buffers = lw::bufferCount(kernel);
   llvm::SmallVector<llvm::Type*> types(buffers, builder.getPtrTy(kGlobalSpace));
   types.resize(kernel.getNumArguments(), builder.getInt64Ty());
+  types.append(maps.size(), builder.getPtrTy());
   auto* function =
       llvm::Function::Create(llvm::FunctionType::get(builder.getVoidTy(), types, false),
                              llvm::Function::ExternalLinkage, kernel.getName(), module);
@@ -74,6 +95,12 @@ llvm::Function* declareKernel(FuncOp kernel, llvm::Module& module, Emitter& emit
     emitter.scalar(argument) = &parameter;
     if (argument.getArgNumber() >= buffers) emitter.sizes.push_back(&parameter);
   }
+  for (llvm::Argument& parameter : llvm::drop_begin(function->args(), kernel.getNumArguments()))
+    declareTensorMap(parameter);
+  kernel.walk([&](lw::TensorCopyOp copy) {
+    const auto number = llvm::find(maps, tensorMapOf(copy)) - maps.begin();
+    emitter.tensorMaps[copy] = function->getArg(kernel.getNumArguments() + number);
+  });
   emitter.platform.declareKernel(*function);
   return function;
 }
@@ -151,12 +178,13 @@ struct LlvmKernel::State {
   llvm::Function* function = nullptr;
   int ldsBytes = 0;
   Pace pace;
+  std::vector<TensorMapParameter> tensorMaps;
 };
 
 Result<LlvmKernel> LlvmKernel::emit(FuncOp kernel, bool withLines) {
   const auto state = std::make_shared<State>();
   auto& [target, config, context, dataLayout, builder, platform, machine, module, function,
-         ldsBytes, pace] = *state;
+         ldsBytes, pace, tensorMaps] = *state;
   target = LW_TRY(lw::targetOf(kernel));
   config = LW_TRY(lw::configOf(kernel));
   platform = target.architecture->vendor == Vendor::Amd
@@ -173,10 +201,14 @@ Result<LlvmKernel> LlvmKernel::emit(FuncOp kernel, bool withLines) {
   module->setDataLayout(dataLayout);
   for (llvm::Function& program : llvm::make_early_inc_range(*module))
     platform->approximate(program);
-  function = declareKernel(kernel, *module, emitter);
+  tensorMaps = tensorMapsOf(kernel);
+  function = declareKernel(kernel, tensorMaps, *module, emitter);
   builder.SetInsertPoint(llvm::BasicBlock::Create(context, "", function));
   emitter.thread = platform->threadId();
   emitter.lds = platform->declareLds(*module, target.architecture->ldsBytesPerWorkgroup);
+  if (kernel.walk([](lw::LdsMmaOp) { return mlir::WalkResult::interrupt(); }).wasInterrupted() ||
+      config.loaderWaves > 0)
+    findWave(emitter);
   std::optional<SourceLines> lines;
   if (withLines) {
     lines.emplace(*function, kernel.getLoc(), target.architecture->vendor);
@@ -184,6 +216,7 @@ Result<LlvmKernel> LlvmKernel::emit(FuncOp kernel, bool withLines) {
   }
   LW_TRY(emitBlock(emitter, kernel.front()));
   builder.CreateRetVoid();
+  settleCursors(emitter, *function);
   if (lines) lines->finish();
 
   for (llvm::Function& other : llvm::make_early_inc_range(*module)) {
@@ -210,7 +243,9 @@ Result<KernelCode> LlvmKernel::compile(Listings listings) && {
     }
   });
 
-  KernelCode code{.ldsBytes = state.ldsBytes};
+  KernelCode code{.ldsBytes = state.ldsBytes,
+                  .loaderWaves = state.config.loaderWaves,
+                  .tensorMaps = state.tensorMaps};
   std::string complaints;
   llvm::raw_string_ostream stream(complaints);
   if (llvm::verifyFunction(function, &stream))

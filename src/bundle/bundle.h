@@ -17,7 +17,8 @@
 
 namespace lanewise {
 
-inline constexpr int kBundleFormatVersion = 1;
+/// The latest. A bundle is stored as version 1 unless it has tensor maps.
+inline constexpr int kBundleFormatVersion = 2;
 
 /// Limits that let a launch keep its working state on the stack.
 inline constexpr size_t kMaxSizes = 64;
@@ -25,6 +26,8 @@ inline constexpr size_t kMaxRank = 32;
 inline constexpr size_t kMaxTensors = 4096;
 inline constexpr size_t kMaxKernelArguments = 256;
 inline constexpr size_t kMaxScratchBuffers = 256;
+inline constexpr size_t kMaxTensorMaps = 8;
+inline constexpr size_t kMaxTensorMapRank = 5;
 
 /// Ordered field and value pairs, which the runtime only carries.
 using Fields = std::vector<std::pair<std::string, std::string>>;
@@ -102,6 +105,19 @@ struct KernelArgument {
   bool operator==(const KernelArgument&) const = default;
 };
 
+/// Tells Hopper's copy unit how a buffer lies, and what box of it one copy moves into shared
+/// memory. The runtime has the driver encode it for each launch. Dimension 0 is the contiguous one.
+struct TensorMapSpec {
+  int argument = 0;  ///< The launch's argument that points at the buffer.
+  int elementBytes = 1;
+  std::vector<Expr> sizes;    ///< In elements. A copy gives zeros beyond them.
+  std::vector<Expr> strides;  ///< In bytes, from dimension 1 on.
+  /// In elements. Its rows have 16, 32, 64 or 128 bytes, and are swizzled within that length.
+  std::vector<uint32_t> box;
+
+  bool operator==(const TensorMapSpec&) const = default;
+};
+
 /// It is skipped if its guard is false or its grid is empty.
 struct Launch {
   int module = 0;
@@ -112,6 +128,7 @@ struct Launch {
   uint32_t ldsBytes = 0;         ///< All that a workgroup uses.
   uint32_t dynamicLdsBytes = 0;  ///< The part of it that the launch call must ask for.
   std::vector<KernelArgument> arguments;
+  std::vector<TensorMapSpec> tensorMaps;  ///< They are passed after the arguments, by value.
 
   Fields schedule;
   std::map<std::string, int64_t> resources;  ///< Such as "vgprs", "sgprs" and "spills".

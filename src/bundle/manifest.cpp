@@ -147,6 +147,35 @@ MovedRoundings readMovedRoundings(const JsonCursor& json) {
   return moved;
 }
 
+OrderedJson writeTensorMap(const TensorMapSpec& map, Names sizes) {
+  return {{"argument", map.argument},
+          {"element_bytes", map.elementBytes},
+          {"sizes", writeExprs(map.sizes, sizes)},
+          {"strides", writeExprs(map.strides, sizes)},
+          {"box", map.box}};
+}
+
+TensorMapSpec readTensorMap(const JsonCursor& json, Names sizes) {
+  TensorMapSpec map = {.argument = static_cast<int>(json["argument"].integer(0, kLargestInt)),
+                       .elementBytes = static_cast<int>(json["element_bytes"].integer(1, 2))};
+  for (const JsonCursor& size : json["sizes"].items()) map.sizes.push_back(size.expr(sizes));
+  for (const JsonCursor& stride : json["strides"].items())
+    map.strides.push_back(stride.expr(sizes));
+  for (const JsonCursor& side : json["box"].items())
+    map.box.push_back(side.integer(1, kLargestInt));
+  return map;
+}
+
+/// The oldest that has all that the bundle needs, so that earlier runtimes load whatever they can.
+int versionOf(const Bundle& bundle) {
+  for (const Variant& variant : bundle.variants) {
+    for (const Launch& launch : variant.launches) {
+      if (!launch.tensorMaps.empty()) return 2;
+    }
+  }
+  return 1;
+}
+
 OrderedJson writeLaunch(const Launch& launch, Names sizes) {
   OrderedJson json = {{"module", launch.module},
                       {"symbol", launch.symbol},
@@ -161,6 +190,8 @@ OrderedJson writeLaunch(const Launch& launch, Names sizes) {
                       {"multiply_adds", toJson(launch.multiplyAdds, sizes)},
                       {"operand_types", arrayOf(launch.operandTypes,
                                                 [](ElementType type) { return nameOf(type); })}};
+  if (!launch.tensorMaps.empty())
+    json["tensor_maps"] = arrayOf(launch.tensorMaps, sizes, writeTensorMap);
   if (!launch.treeSums.empty())
     json["tree_sums"] = {{"values", launch.treeSums}, {"width", launch.treeWidth}};
   if (launch.movedRoundings) json["moved_roundings"] = writeMovedRoundings(*launch.movedRoundings);
@@ -180,6 +211,7 @@ Launch readLaunch(const JsonCursor& json, Names sizes) {
   launch.ldsBytes = json["lds_bytes"].integer(0, kLargestInt);
   launch.dynamicLdsBytes = json["dynamic_lds_bytes"].integer(0, kLargestInt);
   launch.arguments = listOf(json["arguments"], sizes, readArgument);
+  if (json["tensor_maps"]) launch.tensorMaps = listOf(json["tensor_maps"], sizes, readTensorMap);
   launch.schedule = readFields(json["schedule"]);
   for (const auto& [name, value] : json["resources"].members()) {
     launch.resources[name] = value.integer(std::numeric_limits<int64_t>::min());
@@ -273,7 +305,7 @@ std::string manifestOf(const Bundle& bundle) {
   const auto writeExtra = [](const Blob& blob) { return OrderedJson{{"file", blob.name}}; };
   return readableText(
       {{"format", kFormat},
-       {"version", kBundleFormatVersion},
+       {"version", versionOf(bundle)},
        {"name", bundle.name},
        {"target", bundle.target},
        {"chip", bundle.chip},

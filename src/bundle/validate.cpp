@@ -87,6 +87,33 @@ size_t choicesFor(KernelArgument::Kind kind, const Bundle& bundle, const Variant
   return 1;
 }
 
+Status checkTensorMap(const Bundle& bundle, const Launch& launch, const TensorMapSpec& map) {
+  constexpr uint32_t kLongestSide = 256, kShortestRow = 16, kLongestRow = 128;
+  const std::string& symbol = launch.symbol;
+  if (!bundle.target.starts_with("sm_"))
+    return badInput("{} has a tensor map, which {} cannot take", symbol, bundle.target);
+  if (static_cast<size_t>(map.argument) >= launch.arguments.size() ||
+      launch.arguments[map.argument].kind == KernelArgument::Kind::Scalar)
+    return badInput("a tensor map of {} is not of one of its buffers", symbol);
+  const size_t rank = map.sizes.size();
+  if (rank == 0 || rank > kMaxTensorMapRank || map.box.size() != rank ||
+      map.strides.size() != rank - 1) {
+    return badInput(
+        "a tensor map of {} needs 1 to {} sizes, a box of as many, and one stride fewer", symbol,
+        kMaxTensorMapRank);
+  }
+  const auto isSide = [](uint32_t side) { return side >= 1 && side <= kLongestSide; };
+  const uint32_t row = map.box[0] * map.elementBytes;
+  if ((map.elementBytes != 1 && map.elementBytes != 2) || !std::ranges::all_of(map.box, isSide) ||
+      !isPowerOfTwo(row) || row < kShortestRow || row > kLongestRow) {
+    return badInput(
+        "a tensor map of {} needs a box with sides up to {}, and rows of 16, 32, 64 or 128 bytes",
+        symbol, kLongestSide);
+  }
+  LW_TRY(checkExprs(map.sizes, bundle.sizes.size(), symbol));
+  return checkExprs(map.strides, bundle.sizes.size(), symbol);
+}
+
 Status checkLaunch(const Bundle& bundle, const Variant& variant, const Launch& launch) {
   const std::string& symbol = launch.symbol;
   if (symbol.empty()) return badInput("a launch has no symbol");
@@ -108,6 +135,8 @@ Status checkLaunch(const Bundle& bundle, const Variant& variant, const Launch& l
       return badInput("{} is passed a buffer that does not exist", symbol);
     }
   }
+  LW_TRY(checkLimit(launch.tensorMaps.size(), kMaxTensorMaps, "tensor maps"));
+  for (const TensorMapSpec& map : launch.tensorMaps) LW_TRY(checkTensorMap(bundle, launch, map));
   return {};
 }
 

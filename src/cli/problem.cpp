@@ -241,8 +241,12 @@ Result<Bundle> ProblemArguments::bundle(std::string_view device) {
 Result<Target> ProblemArguments::targetFor(const Bundle& bundle) const {
   const std::string features =
       bundle.target.substr(std::min(bundle.target.find(':'), bundle.target.size()));
-  if (target_.empty())
-    return parseTarget(bundle.chip.empty() ? bundle.target : bundle.chip + features);
+  if (target_.empty()) {
+    Target own = LW_TRY(parseTarget(bundle.chip.empty() ? bundle.target : bundle.chip + features));
+    // An H100 alone would be sm_90a, whose code does not run on later GPUs.
+    if (bundle.target == "sm_90") own.architecture = findArchitecture(bundle.target);
+    return own;
+  }
   Target target = LW_TRY(parseTarget(target_));
   if (!runsOn(bundle.target, target.id())) {
     return badInput("the bundle is for {}, not {}", bundle.target, target.id())

@@ -2,6 +2,7 @@
 #include "cli/inputs.h"
 #include "cli/problem.h"
 #include "cli/progress.h"
+#include "emulator/mapped_arguments.h"
 #include "report/profile_views.h"
 #include "runtime/devices.h"
 #include "runtime/host_run.h"
@@ -50,7 +51,7 @@ class ProfileCommand : public Command {
     }
     Progress progress("profiling");
     const Profile profile = LW_TRY(profileBundle(
-        bundle, sizes, target,
+        LW_TRY(withMapsAsArguments(bundle, sizes)), sizes, target,
         {.timeline = !html_.empty(), .exhaustive = exhaustive_, .arguments = contents}));
     Report report{profileText(profile), jsonOf(profile)};
     progress.update("measuring");

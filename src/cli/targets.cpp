@@ -10,7 +10,7 @@ nlohmann::ordered_json instructionsJson(const Architecture& architecture) {
   nlohmann::ordered_json rows;
   for (const Instruction& row : instructionsOf(architecture)) {
     rows.push_back({{"mnemonic", row.mnemonic},
-                    {"m", row.m()},
+                    {"m", row.m() * (row.readsLds() ? kWarpgroupWaves : 1)},
                     {"n", row.n()},
                     {"k", row.k()},
                     {"lhs", nameOf(row.lhs().type)},

@@ -67,6 +67,36 @@ int addModule(Bundle& bundle, const std::string& symbol, const KernelCode& code)
   return number;
 }
 
+Expr bytesOf(const KernelArgument& buffer, const Bundle& bundle) {
+  using Kind = KernelArgument::Kind;
+  if (buffer.kind == Kind::Scratch) return bundle.variants.front().scratch[buffer.index].bytes;
+  if (buffer.kind == Kind::Constant) return std::ssize(bundle.constants[buffer.index].data);
+  const TensorSpec& tensor =
+      (buffer.kind == Kind::Result ? bundle.results : bundle.arguments)[buffer.index];
+  Expr bytes = bytesOf(tensor.type);
+  for (const Expr& extent : tensor.shape) bytes = bytes * extent;
+  return bytes;
+}
+
+/// Adds what the passes have given a kernel. The launch's arguments must still be just its sizes.
+void addLoader(Launch& launch, const KernelCode& code, std::span<const KernelArgument> buffers,
+               const Bundle& bundle) {
+  if (code.loaderWaves == 0) return;
+  launch.block[0] += code.loaderWaves * findArchitecture(bundle.target)->waveSize;
+  KernelCall call;
+  for (const KernelArgument& size : launch.arguments) call.sizes.push_back(size.value);
+  for (const TensorMapParameter& map : code.tensorMaps) {
+    TensorMapSpec spec{.argument = map.buffer, .elementBytes = map.elementBytes, .box = map.box};
+    for (const Polynomial& size : map.sizes) spec.sizes.push_back(call.hostValue(size));
+    for (const Polynomial& stride : map.strides) spec.strides.push_back(call.hostValue(stride));
+    // The kernel does not know how many experts' weights a buffer holds.
+    if (map.sizes.back() == 0)
+      spec.sizes.back() =
+          max(ceilDiv(bytesOf(buffers[map.buffer], bundle), spec.strides.back()), 1);
+    launch.tensorMaps.push_back(std::move(spec));
+  }
+}
+
 template <class Report>
 void addLaunches(Bundle& bundle, std::vector<Report>& reports, const KernelCall& call,
                  std::span<const BuiltKernel<Report>> kernels) {
@@ -76,6 +106,7 @@ void addLaunches(Bundle& bundle, std::vector<Report>& reports, const KernelCall&
     for (const Scratch& scratch : built.scratch) buffers.push_back(sharedScratch(variant, scratch));
     Launch& launch = variant.launches.emplace_back(built.launch);
     launch.module = addModule(bundle, launch.symbol, built.code);
+    addLoader(launch, built.code, buffers, bundle);
     launch.arguments.insert(launch.arguments.begin(), buffers.begin(), buffers.end());
     if (launch.treeWidth > 0) launch.treeSums = call.foldedSums;
     if (launch.treeSums.empty()) launch.treeWidth = 0;

@@ -57,10 +57,12 @@ constexpr auto kDirectives = std::to_array<Directive>({
      "a size"},
     {kSteps, kIsLoop, "a loop", isStepCount, "the fewest steps, and perhaps the most"},
     {kDrain, kIsLoop, "a loop", isUnit, "nothing"},
+    {kOverlaps, kIsLoop, "a loop", isUnit, "nothing"},
+    {kPublishes, isOneOf<BarrierOp>, "a barrier", isUnit, "nothing"},
     {kMostUnrolled, kIsLoop, "a loop", isNumber, "a number"},
     {kFill, isAnyOp, "",
      [](Attribute value) { return isa<mlir::IntegerAttr, mlir::FloatAttr>(value); }, "an element"},
-    {kPath, isOneOf<ConvertLayoutOp>, "a conversion", isPath, "lds, async or registers"},
+    {kPath, isOneOf<ConvertLayoutOp>, "a conversion", isPath, "lds, async, registers or tensor"},
     {kSlots, isOneOf<ConvertLayoutOp>, "a conversion", isNumber, "a number"},
     {kStage,
      isOneOf<LoadOp, GatherOp, ConvertLayoutOp, SliceOp, LdsWriteOp, LdsReadOp, LdsCopyOp,
@@ -76,11 +78,12 @@ constexpr auto kDirectives = std::to_array<Directive>({
 });
 
 /// The fields of `lw.config` that are numbers.
-constexpr std::array<std::pair<llvm::StringLiteral, int KernelConfig::*>, 4> kConfigNumbers = {{
+constexpr std::array<std::pair<llvm::StringLiteral, int KernelConfig::*>, 5> kConfigNumbers = {{
     {"waves", &KernelConfig::waves},
     {"address_bits", &KernelConfig::addressBits},
     {"vector_bytes", &KernelConfig::vectorBytes},
     {"products_per_burst", &KernelConfig::productsPerBurst},
+    {"loader_waves", &KernelConfig::loaderWaves},
 }};
 /// Those that are there or not.
 constexpr std::array<std::pair<llvm::StringLiteral, bool KernelConfig::*>, 3> kConfigFlags = {{
@@ -194,8 +197,9 @@ Result<KernelConfig> configOf(mlir::func::FuncOp kernel) {
 void setConfig(mlir::func::FuncOp kernel, const KernelConfig& config) {
   mlir::Builder builder(kernel);
   mlir::NamedAttrList fields;
-  for (const auto& [name, member] : kConfigNumbers)
-    fields.append(name, builder.getI64IntegerAttr(config.*member));
+  for (const auto& [name, member] : kConfigNumbers) {
+    if (config.*member != 0) fields.append(name, builder.getI64IntegerAttr(config.*member));
+  }
   for (const auto& [name, member] : kConfigFlags) {
     if (config.*member) fields.append(name, builder.getUnitAttr());
   }

@@ -24,12 +24,13 @@ constexpr llvm::StringLiteral kConfig = "lw.config";
 constexpr llvm::StringLiteral kKLimit = "lw.k_limit", kFill = "lw.fill";
 constexpr llvm::StringLiteral kPath = "lw.path", kSlots = "lw.slots";
 constexpr llvm::StringLiteral kStage = "lw.stage", kSteps = "lw.steps", kDrain = "lw.drain";
-constexpr llvm::StringLiteral kMostUnrolled = "lw.most_unrolled";
+constexpr llvm::StringLiteral kMostUnrolled = "lw.most_unrolled", kOverlaps = "lw.overlaps";
 constexpr llvm::StringLiteral kNonTemporal = "lw.non_temporal", kIgnoresNans = "lw.ignores_nans";
 /// On an `lw.read` of a short constant: its elements.
 constexpr llvm::StringLiteral kValues = "lw.values";
-/// These two are written by passes, for the back end.
+/// These are written by passes, for the back end.
 constexpr llvm::StringLiteral kLdsBase = "lw.lds_base", kInFlight = "lw.in_flight";
+constexpr llvm::StringLiteral kPublishes = "lw.publishes";
 
 /// A directive that holds a number. Zero is the same as none, so setting zero removes it.
 int numberOn(mlir::Operation* op, llvm::StringRef directive);
@@ -62,6 +63,8 @@ struct KernelConfig {
   /// Whether the sums of products live in the registers that only matrix instructions can use
   /// (AGPRs), which leaves the general ones to everything else.
   bool sumsApart = false;
+  /// Further waves, which hold no tiles and run only `lw.loader`. `lw-split-roles` sets it.
+  int loaderWaves = 0;
 };
 Result<KernelConfig> configOf(mlir::func::FuncOp kernel);
 void setConfig(mlir::func::FuncOp kernel, const KernelConfig& config);

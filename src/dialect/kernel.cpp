@@ -23,8 +23,10 @@ Result<Target> targetOf(mlir::Operation* op) {
 }
 
 void setTarget(mlir::ModuleOp module, const Target& target) {
-  module->setAttr(kTarget, mlir::StringAttr::get(module.getContext(),
-                                                 std::string(target.chip->name) + target.features));
+  // sm_90 is scheduled for an H100, whose name would say sm_90a.
+  const bool isChips = target.chip->architecture == target.architecture->name;
+  const std::string name = isChips ? std::string(target.chip->name) + target.features : target.id();
+  module->setAttr(kTarget, mlir::StringAttr::get(module.getContext(), name));
 }
 
 void setElementType(mlir::BlockArgument buffer, mlir::Type element) {

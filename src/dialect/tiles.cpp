@@ -3,6 +3,8 @@
 #include <llvm/ADT/TypeSwitch.h>
 #include <mlir/IR/DialectImplementation.h>
 
+#include "dialect/warpgroups.h"
+
 #define GET_TYPEDEF_CLASSES
 #include "dialect/tile_types.cpp.inc"
 #define GET_OP_CLASSES
@@ -82,6 +84,9 @@ void LwDialect::addTiles() {
   addOperations<
 #define GET_OP_LIST
 #include "dialect/tile_ops.cpp.inc"
+      ,
+#define GET_OP_LIST
+#include "dialect/warpgroup_ops.cpp.inc"
       >();
 }
 

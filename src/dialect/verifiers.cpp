@@ -2,7 +2,7 @@
 #include <mlir/Dialect/Utils/StaticValueUtils.h>
 
 #include "dialect/kernel.h"
-#include "dialect/tiles.h"
+#include "dialect/warpgroups.h"
 #include "support/arithmetic.h"
 #include "target/decoding.h"
 #include "target/instruction.h"
@@ -154,6 +154,7 @@ LogicalResult ShiftOp::verify() {
       shifts.getLayout() != valid.getLayout())
     return emitOpError("needs shifts of i64 and conditions of i1, in one layout");
   for (Operation* user : (*this)->getUsers()) {
+    if (isa<TensorCopyOp>(user)) continue;
     auto copy = dyn_cast<LdsCopyOp>(user);
     if (!copy && !isa<LoadOp>(user)) return emitOpError("is only for loads and copies");
     const TileType tile = copy ? cast<TileType>(copy.getThrough()) : tileOf(user->getResult(0));

@@ -10,6 +10,7 @@
 
 #include "emulator/global_memory.h"
 #include "emulator/isa.h"
+#include "emulator/mapped_arguments.h"
 #include "emulator/workgroup.h"
 
 namespace lanewise {
@@ -215,7 +216,7 @@ class EmulatedDevice final : public Emulator {
   bool ranOnlyPart_ = false;
 };
 
-class EmulatedKernel final : public DeviceKernel {
+class EmulatedKernel final : public MappingKernel {
  public:
   EmulatedKernel(EmulatedDevice& device, std::unique_ptr<Program> program)
       : device_(device), program_(std::move(program)) {}
@@ -223,6 +224,12 @@ class EmulatedKernel final : public DeviceKernel {
   Status launch(const LaunchGeometry& geometry, std::span<const std::byte> arguments,
                 Stream /*stream*/) override {
     return device_.launch(*program_, geometry, arguments);
+  }
+
+  Status launchWithMaps(const LaunchGeometry& geometry, std::span<const uint64_t> words,
+                        std::span<const TensorMapRequest> maps, Stream stream) override {
+    const std::vector<uint64_t> all = LW_TRY(argumentsWithMaps(words, maps));
+    return launch(geometry, std::as_bytes(std::span(all)), stream);
   }
 
  private:

@@ -146,6 +146,8 @@ std::span<const Architecture> architectures() {
       nvidia("sm_86", Ampere, "rtx3090", 12, 100),
       nvidia("sm_89", Ada, "rtx4090", 12, 100),
       nvidia("sm_90", Hopper, "h100", 16, 228),
+      // The same chips, with the instructions that no later one has.
+      nvidia("sm_90a", Hopper, "h100", 16, 228),
       // We use none of Blackwell's own instructions, so each is the family that it is most like.
       nvidia("sm_100", Hopper, "b200", 16, 228),
       nvidia("sm_120", Ada, "rtx5090", 12, 100),

@@ -40,8 +40,11 @@ constexpr Measurements kMi325x = [] {
   return measurements;
 }();
 
-// NVIDIA's chips are not modelled. These nominal figures only steer the choice of a schedule.
+// NVIDIA's chips are not modelled. These figures only steer the choice of a schedule, and
+// docs/nvidia.md says where they come from.
 constexpr Measurements kNominal{"", 1, 1, 32, 150e-9, 400e-9};
+constexpr Measurements kA100{"", 0.88, 0.9, 36, 150e-9, 400e-9};
+constexpr Measurements kH100{"", 0.7, 0.92, 40, 150e-9, 400e-9};
 
 // Only the scheduler's estimate reads these. They are the timing model's, rounded.
 constexpr double kLastLevelOverMemory = 2;
@@ -101,12 +104,12 @@ constexpr auto kChips = std::to_array<Chip>({
     chip("rx9070", "gfx1201", 28, 1, 2.52, 0.64, 8, 64, kRx7900xt),
     chip("rx9070xt", "gfx1201", 32, 1, 2.97, 0.64, 8, 64, kRx7900xt),
     chip("r9700", "gfx1201", 32, 1, 2.92, 0.64, 8, 64, kRx7900xt),
-    chip("a100", "sm_80", 108, 1, 1.41, 1.555, 40, 0, kNominal),
+    chip("a100", "sm_80", 108, 1, 1.41, 1.555, 40, 0, kA100),
     chip("rtx3090", "sm_86", 82, 1, 1.695, 0.936, 6, 0, kNominal),
     chip("rtx4090", "sm_89", 128, 1, 2.52, 1.008, 72, 0, kNominal),
     chip("rtx4080", "sm_89", 76, 1, 2.505, 0.717, 64, 0, kNominal),
-    chip("h100", "sm_90", 132, 1, 1.98, 3.35, 50, 0, kNominal),
-    chip("h200", "sm_90", 132, 1, 1.98, 4.8, 50, 0, kNominal),
+    chip("h100", "sm_90a", 132, 1, 1.98, 3.35, 50, 0, kH100),
+    chip("h200", "sm_90a", 132, 1, 1.98, 4.8, 50, 0, kH100),
     chip("b200", "sm_100", 148, 1, 1.965, 8.0, 126, 0, kNominal),
     chip("rtx5090", "sm_120", 170, 1, 2.407, 1.792, 96, 0, kNominal),
 });

@@ -30,14 +30,21 @@ std::string withoutSeparators(std::string_view name) {
   return result;
 }
 
-const Chip* findChip(std::string_view name) {
+const Architecture* architectureNamed(std::string_view name) {
   std::string wanted = withoutSeparators(name);
-  // nvcc's sm_90a and sm_100f allow more instructions on the same chips, and we use none of those.
-  if (wanted.starts_with("sm") && (wanted.ends_with('a') || wanted.ends_with('f')))
-    wanted.pop_back();
   for (const Architecture& architecture : architectures()) {
-    if (withoutSeparators(architecture.name) == wanted) wanted = architecture.defaultChip;
+    if (withoutSeparators(architecture.name) == wanted) return &architecture;
   }
+  // nvcc's sm_100a and sm_100f allow more instructions on the same chips, and we use none of those.
+  if (!wanted.starts_with("sm") || !(wanted.ends_with('a') || wanted.ends_with('f')))
+    return nullptr;
+  wanted.pop_back();
+  return std::isdigit(static_cast<uint8_t>(wanted.back())) != 0 ? architectureNamed(wanted)
+                                                                : nullptr;
+}
+
+const Chip* findChip(std::string_view name) {
+  const std::string wanted = withoutSeparators(name);
   for (const std::span<const Chip> table : {chips(), partitions()}) {
     for (const Chip& chip : table) {
       if (withoutSeparators(chip.name) == wanted) return &chip;
@@ -57,9 +64,12 @@ int capabilityOf(std::string_view name) {
 /// later architecture that has the shared memory for it.
 std::string_view nearestArchitecture(const GpuFacts& gpu) {
   std::string_view nearest = gpu.architecture;
+  if (const Architecture* specific = findArchitecture(gpu.architecture + "a");
+      specific != nullptr && specific->vendor == Vendor::Nvidia)
+    return specific->name;
   if (findArchitecture(nearest) != nullptr) return nearest;
   for (const Architecture& known : architectures()) {
-    if (known.vendor == Vendor::Nvidia &&
+    if (known.vendor == Vendor::Nvidia && !known.name.ends_with('a') &&
         capabilityOf(known.name) <= capabilityOf(gpu.architecture) &&
         std::cmp_less_equal(known.ldsBytesPerWorkgroup, gpu.ldsBytes)) {
       nearest = known.name;
@@ -118,9 +128,10 @@ Result<std::string> canonicalFeatures(const Architecture& architecture, std::str
 Result<Target> parseTarget(std::string_view text) {
   const size_t colon = std::min(text.find(':'), text.size());
   const std::string name = inLowerCase(text.substr(0, colon));
-  Target target{.chip = findChip(name)};
+  Target target{.architecture = architectureNamed(name)};
+  target.chip = findChip(target.architecture ? target.architecture->defaultChip : name);
   if (!target.chip) return unknownTarget(name);
-  target.architecture = findArchitecture(target.chip->architecture);
+  if (!target.architecture) target.architecture = findArchitecture(target.chip->architecture);
   target.features =
       LW_TRY(canonicalFeatures(*target.architecture, inLowerCase(text.substr(colon))));
   return target;

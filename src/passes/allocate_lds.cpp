@@ -8,9 +8,10 @@
 //
 // Each ring takes the lowest place that is free for all its life. A conversion or an arrival needs
 // LDS only while it runs, and takes what lies above the rings that are live then. Reuse is safe
-// since every use of LDS starts with a barrier.
+// since every use of LDS starts with a barrier. A loader's mbarriers live for the whole kernel.
 #include "dialect/directives.h"
 #include "dialect/kernel.h"
+#include "dialect/warpgroups.h"
 #include "passes/passes.h"
 #include "support/arithmetic.h"
 
@@ -50,7 +51,11 @@ struct Ring {
   int slots = 1;
   llvm::SmallVector<lw::LdsBufferOp> buffers;
   int64_t base = 0, stride = 0;
+  int alignment = 16;  ///< Of each buffer.
 
+  [[nodiscard]] int64_t bytesOf(lw::LdsBufferOp buffer) const {
+    return roundUp(buffer.getType().getLdsBytes(), alignment);
+  }
   [[nodiscard]] int64_t end() const { return base + slots * stride; }
 };
 
@@ -61,14 +66,18 @@ std::vector<Ring> ringsOf(mlir::func::FuncOp kernel, const Lifetimes& lifetimes)
     for (Operation* user : buffer->getUsers()) {
       const Lifetime use = lifetimes.at(buffer->getBlock()->findAncestorOpInBlock(*user));
       lifetime = {std::min(lifetime.first, use.first), std::max(lifetime.last, use.last)};
+      if (isa<lw::LoaderOp>(user)) lifetime = lifetimes.at(kernel);
     }
     const int slots = static_cast<int>(buffer.getSlots());
     auto ring = llvm::find_if(
         rings, [&](const Ring& each) { return each.lifetime == lifetime && each.slots == slots; });
     if (ring == rings.end()) ring = rings.insert(ring, {lifetime, slots});
     ring->buffers.push_back(buffer);
-    ring->stride += roundUp(buffer.getType().getLdsBytes(), 16);
+    if (lw::isReadByProducts(buffer)) ring->alignment = kSwizzleAlignment;
   });
+  for (Ring& ring : rings) {
+    for (const lw::LdsBufferOp buffer : ring.buffers) ring.stride += ring.bytesOf(buffer);
+  }
   return rings;
 }
 
@@ -79,7 +88,7 @@ int64_t lowestPlaceFor(const Ring& ring, std::span<const Ring> placed) {
       if (!other.lifetime.overlaps(ring.lifetime) || other.end() <= base ||
           base + ring.slots * ring.stride <= other.base)
         continue;
-      base = roundUp(other.end(), kAlignment);
+      base = roundUp(other.end(), std::max(kAlignment, ring.alignment));
       moved = true;
     }
   }
@@ -102,7 +111,7 @@ Status allocateLds(mlir::func::FuncOp kernel) {
     for (lw::LdsBufferOp buffer : ring.buffers) {
       buffer.setBase(base);
       buffer.setStride(ring.stride);
-      base += roundUp(buffer.getType().getLdsBytes(), 16);
+      base += ring.bytesOf(buffer);
     }
   }
   kernel.walk([&](Operation* op) {

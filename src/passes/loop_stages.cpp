@@ -3,6 +3,7 @@
 #include <mlir/Transforms/RegionUtils.h>
 
 #include "dialect/directives.h"
+#include "dialect/warpgroups.h"
 
 namespace lanewise {
 namespace {
@@ -90,9 +91,13 @@ Status addEarly(Operation* op, mlir::scf::ForOp loop, LoopStages& stages) {
 Status checkRing(Value ring, mlir::scf::ForOp loop) {
   Operation* filler = nullptr;
   for (Operation* user : ring.getUsers()) {
-    if (!isa<lw::LdsReadOp>(user))
+    if (!isa<lw::LdsReadOp, lw::LdsMmaOp>(user))
       filler = !filler && stageOf(user) > 0 ? user : loop.getOperation();
   }
+  const auto lags = [](lw::AwaitProductsOp wait) { return wait.getPending() > 0; };
+  if (lw::isReadByProducts(ring) && llvm::any_of(loop.getOps<lw::AwaitProductsOp>(), lags) &&
+      slotsOf(ring) < stageOf(filler) + 2)
+    return badInput("with lw.overlaps, a buffer needs two more slots than its stage");
   const auto follows = [&](Operation* user) {
     Operation* place = loop.getBody()->findAncestorOpInBlock(*user);
     return place && !place->isBeforeInBlock(filler);

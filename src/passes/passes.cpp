@@ -10,6 +10,8 @@ std::span<const KernelPass> tilePasses() {
       {"lw-pad-tiles", "Take a loop's ragged step first, and fill it", padTiles},
       {"lw-widen-accumulator", "Carry partial sums through loops as they are", widenAccumulator},
       {"lw-place-in-lds", "Pass tiles through swizzled LDS", placeInLds},
+      {"lw-start-products", "Let products read LDS themselves, and wait for them", startProducts},
+      {"lw-split-roles", "Give tensor copies to a loader beside the other waves", splitRoles},
       {"lw-allocate-lds", "Give each use of LDS a place, by lifetime", allocateLds},
       {"lw-pipeline", "Issue ops as many steps early as their stages say", pipeline},
   });

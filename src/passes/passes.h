@@ -19,6 +19,12 @@ Status widenAccumulator(mlir::func::FuncOp kernel);
 /// Replaces each conversion that has an `lw.path` by writes to swizzled LDS and reads from it.
 Status placeInLds(mlir::func::FuncOp kernel);
 
+/// Lets the instructions that read LDS themselves do so, and waits for them as late as it can.
+Status startProducts(mlir::func::FuncOp kernel);
+
+/// Moves tensor copies to a loader, which runs beside the other waves and ahead of them.
+Status splitRoles(mlir::func::FuncOp kernel);
+
 /// Gives each use of LDS its place. Uses that are never live together share one.
 Status allocateLds(mlir::func::FuncOp kernel);
 

@@ -18,6 +18,7 @@
 #include "dialect/build/index.h"
 #include "dialect/directives.h"
 #include "dialect/kernel.h"
+#include "dialect/warpgroups.h"
 #include "passes/loop_stages.h"
 #include "passes/passes.h"
 
@@ -51,7 +52,7 @@ bool mayFollowUseOfLds(scf::ForOp loop) {
   if (loop->getParentOfType<scf::ForOp>()) return true;
   bool found = false;
   loop->getParentOfType<mlir::func::FuncOp>().walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
-    found |= isa<lw::LdsReadOp, lw::ConvertLayoutOp, lw::ArriveOp>(op);
+    found |= isa<lw::LdsReadOp, lw::LdsMmaOp, lw::ConvertLayoutOp, lw::ArriveOp>(op);
     return op == loop ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
   });
   return found;
@@ -192,6 +193,12 @@ class Pipeliner {
             if (const Value slot = slots.lookup(access.getLds()))
               access.getSlotMutable().assign(slot);
           });
+      if (auto product = dyn_cast<lw::LdsMmaOp>(inner)) {
+        if (const Value slot = slots.lookup(product.getLhs()))
+          product.getLhsSlotMutable().assign(slot);
+        if (const Value slot = slots.lookup(product.getRhs()))
+          product.getRhsSlotMutable().assign(slot);
+      }
     });
     if (auto mask = dyn_cast<lw::MaskOp>(copy);
         mask && Index(builder_, mask.getLast()).constant() == 0) {
@@ -216,7 +223,9 @@ class Pipeliner {
   void publish(int step) {
     if (stages_.rings.empty() || !mayExist(step)) return;
     if (stages_.copyStage > 0) lw::AwaitCopiesOp::create(builder_, stages_.copyStage - 1);
-    lw::BarrierOp::create(builder_);
+    auto barrier = lw::BarrierOp::create(builder_);
+    if (llvm::any_of(stages_.rings, lw::isReadByProducts))
+      barrier->setAttr(lw::kPublishes, builder_.getUnitAttr());
     issue(step, stages_.reads);
   }
 

@@ -7,10 +7,12 @@
 //                                                      lw.barrier
 //                                                      %s = lw.lds_read %lds_a {k = 32}
 //
-// Each new op takes the stage of the one that it replaces.
+// Each new op takes the stage of the one that it replaces. A tensor copy is in no group and has no
+// barriers, as `lw-split-roles` gives it a ring.
 #include "dialect/build/index.h"
 #include "dialect/directives.h"
 #include "dialect/kernel.h"
+#include "dialect/warpgroups.h"
 #include "passes/passes.h"
 
 namespace lanewise {
@@ -40,8 +42,21 @@ lw::SliceOp asSliceAlongK(Operation* user) {
   return llvm::all_of(kRowAxes, isWhole) ? slice : nullptr;
 }
 
+/// Whether the tile goes only to instructions that read LDS themselves.
+bool isReadInPlace(Value tile, const Architecture& architecture) {
+  return llvm::all_of(tile.getUses(), [&](mlir::OpOperand& use) {
+    if (lw::SliceOp slice = asSliceAlongK(use.getOwner()))
+      return isReadInPlace(slice, architecture);
+    auto product = dyn_cast<lw::MmaOp>(use.getOwner());
+    return product && (product.getLhs() == tile || product.getRhs() == tile) &&
+           instructionsOf(architecture)[product.getRow()].readsLds();
+  });
+}
+
 Staging stagingFor(lw::ConvertLayoutOp convert, const Architecture& architecture) {
   const lw::TileType type = convert.getType();
+  if (isReadInPlace(convert, architecture))
+    return stagingInPlace(lw::layoutOf(convert.getSource()), type.getElementBits(), architecture);
   lw::SliceOp slice = asSliceAlongK(*convert->user_begin());
   const OperandLayouts layouts{lw::layoutOf(convert.getSource()), type.getLayout(),
                                slice ? lw::layoutOf(slice) : type.getLayout()};
@@ -63,8 +78,8 @@ Value withShiftsFor(const TileLayout& through, Value buffer) {
                              moved(shift.getValid()), shift.getMultiple());
 }
 
-/// The copy writes zeros past the end of k itself, so it takes the place of a mask.
-Status copy(Builder& builder, Value tile, const TileLayout& through, Value lds, Value slot) {
+/// A copy writes zeros past the end of k itself, so it takes the place of a mask as well.
+Result<lw::LoadOp> loadToCopy(Builder& builder, Value tile) {
   if (auto mask = tile.getDefiningOp<lw::MaskOp>(); mask && !mask.getFill())
     tile = mask.getSource();
   auto load = tile.getDefiningOp<lw::LoadOp>();
@@ -72,6 +87,11 @@ Status copy(Builder& builder, Value tile, const TileLayout& through, Value lds, 
     return badInput(
         "only a tile that is loaded in that step, and not changed, can be copied straight into "
         "LDS");
+  return load;
+}
+
+Status copy(Builder& builder, Value tile, const TileLayout& through, Value lds, Value slot) {
+  lw::LoadOp load = LW_TRY(loadToCopy(builder, tile));
   lw::LdsCopyOp::create(builder, withShiftsFor(through, load.getBuffer()), load.getAccess(),
                         load.getOrigin(), load.getLimitsAttr(), load.getLast(), load.getLive(), lds,
                         slot, mlir::TypeAttr::get(load.getType().withLayout(through)))
@@ -95,6 +115,33 @@ void readBack(Builder& builder, lw::ConvertLayoutOp convert, Value lds, Value sl
   }
 }
 
+Value addBuffer(Builder& builder, lw::ConvertLayoutOp convert, const TileLayout& storage) {
+  return lw::LdsBufferOp::create(builder, convert.getType().withLayout(storage),
+                                 mlir::IntegerAttr(), mlir::IntegerAttr(),
+                                 std::max(lw::numberOn(convert, lw::kSlots), 1));
+}
+
+Status placeTensorCopy(lw::ConvertLayoutOp convert, const Architecture& architecture) {
+  Builder builder(convert.getLoc(), convert);
+  lw::LoadOp load = LW_TRY(loadToCopy(builder, convert.getSource()));
+  const lw::TileType type = convert.getType();
+  const std::optional<MappedTensor> view = lw::mappedTensorOf(
+      load.getBuffer(), load.getAccess(), lw::rowsOf(type.getLayout()), load.getLimitsAttr());
+  if (!view || !isReadInPlace(convert, architecture)) {
+    return badInput(
+        "a tensor copy needs a load of aligned lines with limits along both axes, and only wgmma "
+        "can read its tile");
+  }
+  const SwizzledTile tile =
+      SwizzledTile::of(type.getLayout(), view->inner, view->outer, type.getElementBits() / 8);
+  const Value lds = addBuffer(builder, convert, tile.storage), slot = Index(0).value(builder);
+  lw::TensorCopyOp::create(builder, load.getBuffer(), load.getAccess(), load.getOrigin(),
+                           load.getLimitsAttr(), lds, slot);
+  readBack(builder, convert, lds, slot);
+  convert->removeAttr(lw::kPath);
+  return {};
+}
+
 Status place(const Group& group, const Architecture& architecture) {
   Operation* parent = group.firstUse->getParentOp();
   Builder outside(parent->getLoc(), isa<mlir::scf::ForOp>(parent) ? parent : group.firstUse);
@@ -107,12 +154,11 @@ Status place(const Group& group, const Architecture& architecture) {
   const Value slot = Index(0).value(outside);
   llvm::SmallVector<Value> buffers;
   staged(lw::BarrierOp::create(builder));
-  bool copies = false;
+  bool copies = false, publishes = false;
   for (lw::ConvertLayoutOp convert : group.conversions) {
     const Staging staging = stagingFor(convert, architecture);
-    const Value lds = buffers.emplace_back(lw::LdsBufferOp::create(
-        outside, convert.getType().withLayout(staging.storage), mlir::IntegerAttr(),
-        mlir::IntegerAttr(), std::max(lw::numberOn(convert, lw::kSlots), 1)));
+    const Value lds = buffers.emplace_back(addBuffer(outside, convert, staging.storage));
+    publishes |= isReadInPlace(convert, architecture);
     if (lw::pathOf(convert) == Path::Async) {
       LW_TRY(copy(builder, convert.getSource(), staging.written, lds, slot));
       copies = true;
@@ -121,7 +167,9 @@ Status place(const Group& group, const Architecture& architecture) {
     }
   }
   if (copies) staged(lw::AwaitCopiesOp::create(builder, 0));
-  builder.setInsertionPointAfter(staged(lw::BarrierOp::create(builder)));
+  Operation* barrier = staged(lw::BarrierOp::create(builder));
+  if (publishes) barrier->setAttr(lw::kPublishes, builder.getUnitAttr());
+  builder.setInsertionPointAfter(barrier);
   for (const auto [convert, lds] : llvm::zip(group.conversions, buffers))
     readBack(builder, convert, lds, slot);
   return {};
@@ -165,6 +213,9 @@ Status placeInLds(mlir::func::FuncOp kernel) {
 
   for (mlir::Block* block : blocks) {
     const Architecture& architecture = *LW_TRY(lw::targetOf(kernel)).architecture;
+    for (auto convert : block->getOps<lw::ConvertLayoutOp>()) {
+      if (lw::pathOf(convert) == Path::Tensor) LW_TRY(placeTensorCopy(convert, architecture));
+    }
     for (Group group = nextGroup(*block); group.firstUse; group = nextGroup(*block)) {
       LW_TRY(place(group, architecture));
       for (const lw::ConvertLayoutOp convert : group.conversions) convert->removeAttr(lw::kPath);

@@ -2,9 +2,11 @@
 
 #include <fmt/ranges.h>
 
+#include "index/mapped_tensor.h"
 #include "kernels/gemm/scheduling/layouts.h"
 #include "report/layout_pictures.h"
 #include "support/arithmetic.h"
+#include "target/warpgroup.h"
 
 namespace lanewise {
 namespace {
@@ -106,6 +108,30 @@ std::string hierarchySection(const gemm::KernelReport& kernel, const gemm::Kerne
                               figure(lanes, layouts.accumulator));
 }
 
+/// An operand of a `wgmma`, which no lane reads.
+std::string inPlaceSection(Axis axis, const gemm::Facts& facts, const gemm::Candidate& chosen,
+                           const OperandLayouts& layouts) {
+  const int bits = chosen.plan.operands[axis].elementBits;
+  TileLayout storage = stagingInPlace(layouts.loaded, bits, facts.architecture).storage;
+  std::string html;
+  if (chosen.schedule.path(axis) == Path::Tensor) {
+    const MappedTensor view =
+        mappedTensorOf(*facts.operands[axis].main, axis, facts.problem.extents).value();
+    storage = SwizzledTile::of(layouts.loaded, view.inner, view.outer, bits / 8).storage;
+    html = paragraph("The copy unit brings each tile into LDS, where the instruction reads it.");
+  } else {
+    html = figure(
+        drawRegisters(
+            "Taken to LDS, where the instruction reads it: the lane that brings each element",
+            layouts.loaded.linear, dimOf(axis), Dim::K),
+        layouts.loaded);
+  }
+  html += figure(drawStorage("In LDS: the bank that holds each element", storage.linear,
+                             dimOf(axis), Dim::K, bits, facts.architecture.ldsReads.bytes16.banks),
+                 storage);
+  return section(axis == Axis::M ? "Left operand" : "Right operand", html);
+}
+
 std::string operandSection(Axis axis, const gemm::Candidate& chosen, const OperandLayouts& layouts,
                            const Architecture& architecture) {
   const Dim rows = dimOf(axis);
@@ -149,8 +175,11 @@ std::string kernelSection(const gemm::KernelReport& kernel, const Target& target
   const gemm::Facts facts(kernel.problem, target, chosen.schedule.vectorBytes);
   const gemm::KernelLayouts layouts = layoutsOf(facts, chosen.schedule, chosen.plan);
   html += hierarchySection(kernel, layouts);
-  for (const Axis rows : kRowAxes)
-    html += operandSection(rows, chosen, layouts.operands[rows], *target.architecture);
+  for (const Axis rows : kRowAxes) {
+    html += chosen.plan.readsLds()
+                ? inPlaceSection(rows, facts, chosen, layouts.operands[rows])
+                : operandSection(rows, chosen, layouts.operands[rows], *target.architecture);
+  }
   return html;
 }
 

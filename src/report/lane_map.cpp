@@ -137,7 +137,7 @@ std::vector<Slot> OperandMap::slots() const {
 std::vector<LaneMap> laneMapsOf(const Architecture& architecture) {
   std::map<std::string, LaneMap> maps;
   for (const Instruction& row : instructionsOf(architecture)) {
-    if (row.signature != Signature::Fma) maps.emplace(row.mnemonic, mapOf(row));
+    if (row.signature != Signature::Fma && !row.readsLds()) maps.emplace(row.mnemonic, mapOf(row));
     if (!row.takesScales() || row.lhs().type != row.rhs().type) continue;
     for (const int bits : bitsOf(row.lhs().type) == 8 ? std::vector{8} : std::vector{4, 6}) {
       const LaneMap map = scaledMapOf(row, bits);

@@ -84,6 +84,8 @@ void registerEmulator(EmulatorFactory factory) {
 }
 
 bool runsOn(std::string_view target, std::string_view device) {
+  // The emulator says sm_90a where it was made for that, and a GPU never does.
+  if (device.starts_with("sm_") && device.ends_with('a')) device.remove_suffix(1);
   if (const int needed = computeCapability(target)) return computeCapability(device) >= needed;
   if (target.starts_with("sm_") && target.ends_with('a')) target.remove_suffix(1);
   if (target.substr(0, target.find(':')) != device.substr(0, device.find(':'))) return false;

@@ -65,7 +65,7 @@ struct LoadedImage {
       : image(bytes), module(driver, driver.unloadModule) {}
 };
 
-class GpuKernel final : public DeviceKernel {
+class GpuKernel final : public MappingKernel {
  public:
   GpuKernel(std::shared_ptr<LoadedImage> image, void* function)
       : image_(std::move(image)), function_(function) {}
@@ -77,21 +77,42 @@ class GpuKernel final : public DeviceKernel {
     std::array<uintptr_t, 5> extra = {
         driver::kLaunchBufferPointer, reinterpret_cast<uintptr_t>(arguments.data()),
         driver::kLaunchBufferSize, reinterpret_cast<uintptr_t>(&bytes), driver.launchEnd};
+    return onDevice(driver, [&] {
+      return enqueue(geometry, stream, nullptr,
+                     bytes == 0 ? nullptr : reinterpret_cast<void**>(extra.data()));
+    });
+  }
+
+  /// Where a map lies among the arguments is for ptxas to say, so each is passed on its own.
+  Status launchWithMaps(const LaunchGeometry& geometry, std::span<const uint64_t> words,
+                        std::span<const TensorMapRequest> maps, Stream stream) override {
+    const Driver& driver = image_->module.driver;
+    std::array<driver::CudaTensorMap, kMaxTensorMaps> encoded;
+    std::array<const void*, kMaxKernelArguments + kMaxTensorMaps> parameters;
+    for (size_t i = 0; i < words.size(); ++i) parameters[i] = &words[i];
     return onDevice(driver, [&]() -> Status {
-      if (geometry.dynamicLdsBytes > allowedLds_) {
-        const std::scoped_lock lock(mutex_);
-        const uint32_t most = std::max<uint32_t>(geometry.dynamicLdsBytes, allowedLds_);
-        LW_TRY(driver.allowDynamicLds(function_, most));
-        allowedLds_ = most;
+      for (size_t i = 0; i < maps.size(); ++i) {
+        LW_TRY(driver.encode(maps[i], encoded[i]));
+        parameters[words.size() + i] = &encoded[i];
       }
-      const auto& [grid, block, lds] = geometry;
-      return driver.call(driver.launch, function_, grid[0], grid[1], grid[2], block[0], block[1],
-                         block[2], lds, stream, nullptr,
-                         bytes == 0 ? nullptr : reinterpret_cast<void**>(extra.data()));
+      return enqueue(geometry, stream, const_cast<void**>(parameters.data()), nullptr);
     });
   }
 
  private:
+  Status enqueue(const LaunchGeometry& geometry, Stream stream, void** parameters, void** extra) {
+    const Driver& driver = image_->module.driver;
+    const auto& [grid, block, lds] = geometry;
+    if (lds > allowedLds_) {
+      const std::scoped_lock lock(mutex_);
+      const uint32_t most = std::max<uint32_t>(lds, allowedLds_);
+      LW_TRY(driver.allowDynamicLds(function_, most));
+      allowedLds_ = most;
+    }
+    return driver.call(driver.launch, function_, grid[0], grid[1], grid[2], block[0], block[1],
+                       block[2], lds, stream, parameters, extra);
+  }
+
   std::shared_ptr<LoadedImage> image_;
   void* function_;
   std::mutex mutex_;

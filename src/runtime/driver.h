@@ -7,6 +7,7 @@
 
 #include "runtime/device.h"
 #include "runtime/driver_api.h"
+#include "runtime/tensor_maps.h"
 #include "support/gpu_facts.h"
 
 namespace lanewise {
@@ -30,6 +31,9 @@ class Driver {
   [[nodiscard]] virtual Status select(Selection selection) const = 0;
   /// Comes before a launch that asks for more dynamic LDS than any before it.
   [[nodiscard]] virtual Status allowDynamicLds(void* function, uint32_t bytes) const = 0;
+  /// It only computes on the host, so it is allowed while a graph is being captured.
+  [[nodiscard]] virtual Status encode(const TensorMapRequest& request,
+                                      driver::CudaTensorMap& map) const = 0;
 
   template <class Signature, class... Args>
   Status call(const DriverCall<Signature>& callee, Args... args) const {

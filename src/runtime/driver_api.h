@@ -47,16 +47,23 @@ namespace lanewise::driver {
   X(hipSetDevice, (int))      \
   X(hipGetDevicePropertiesR0600, (void*, int))
 
-#define LANEWISE_CUDA_CALLS(X)               \
-  X(cuDeviceGet, (int*, int))                \
-  X(cuDeviceGetName, (char*, int, int))      \
-  X(cuDeviceGetAttribute, (int*, int, int))  \
-  X(cuDevicePrimaryCtxRetain, (void**, int)) \
-  X(cuDevicePrimaryCtxRelease_v2, (int))     \
-  X(cuCtxGetCurrent, (void**))               \
-  X(cuCtxSetCurrent, (void*))                \
-  X(cuCtxGetDevice, (int*))                  \
-  X(cuFuncSetAttribute, (void*, int, int))
+#define LANEWISE_CUDA_CALLS(X)                                                              \
+  X(cuDeviceGet, (int*, int))                                                               \
+  X(cuDeviceGetName, (char*, int, int))                                                     \
+  X(cuDeviceGetAttribute, (int*, int, int))                                                 \
+  X(cuDevicePrimaryCtxRetain, (void**, int))                                                \
+  X(cuDevicePrimaryCtxRelease_v2, (int))                                                    \
+  X(cuCtxGetCurrent, (void**))                                                              \
+  X(cuCtxSetCurrent, (void*))                                                               \
+  X(cuCtxGetDevice, (int*))                                                                 \
+  X(cuFuncSetAttribute, (void*, int, int))                                                  \
+  X(cuTensorMapEncodeTiled, (void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, \
+                             const uint32_t*, const uint32_t*, int, int, int, int))
+
+/// CUtensorMap. CUDA 12 aligns it to 64 bytes, and CUDA 13 to 128.
+struct alignas(128) CudaTensorMap {
+  std::array<uint64_t, 16> opaque;
+};
 
 /// hipDeviceProp_tR0600, whose layout ROCm 6 and 7 share.
 struct alignas(8) HipDeviceProperties {
@@ -89,5 +96,9 @@ inline constexpr int kCudaMaxSharedBytesPerBlock = 97;
 inline constexpr int kCudaComputeCapabilityMajor = 75;
 inline constexpr int kCudaComputeCapabilityMinor = 76;
 inline constexpr int kCudaMaxDynamicSharedBytes = 8;
+
+/// A tensor map's types of element, and its hint that the L2 should fetch 128 bytes at a time.
+inline constexpr int kCudaMapOfBytes = 0, kCudaMapOfHalfWords = 1;
+inline constexpr int kCudaPromoteTo128Bytes = 2;
 
 }  // namespace lanewise::driver

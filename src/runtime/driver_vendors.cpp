@@ -48,6 +48,11 @@ class Hip final : public Driver {
     return {};
   }
 
+  [[nodiscard]] Status encode(const TensorMapRequest& /*request*/,
+                              driver::CudaTensorMap& /*map*/) const override {
+    return badInput("HIP has no tensor maps");
+  }
+
  private:
   LANEWISE_HIP_CALLS(LANEWISE_DECLARE)
 };
@@ -91,6 +96,16 @@ class Cuda final : public Driver {
   [[nodiscard]] Status allowDynamicLds(void* function, uint32_t bytes) const override {
     return call(cuFuncSetAttribute, function, driver::kCudaMaxDynamicSharedBytes,
                 static_cast<int>(bytes));
+  }
+
+  /// The zeros ask for no interleaving, and for zeros outside the tensor.
+  [[nodiscard]] Status encode(const TensorMapRequest& request,
+                              driver::CudaTensorMap& map) const override {
+    constexpr std::array<uint32_t, kMaxTensorMapRank> kEveryElement = {1, 1, 1, 1, 1};
+    return call(cuTensorMapEncodeTiled, &map, request.type, request.rank,
+                std::bit_cast<void*>(request.address), request.sizes.data(), request.strides.data(),
+                request.box.data(), kEveryElement.data(), 0, request.swizzle,
+                driver::kCudaPromoteTo128Bytes, 0);
   }
 
  private:

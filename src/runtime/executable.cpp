@@ -11,6 +11,7 @@
 #include "runtime/devices.h"
 #include "runtime/driver_api.h"
 #include "runtime/gpu.h"
+#include "runtime/tensor_maps.h"
 #include "support/arithmetic.h"
 #include "support/files.h"
 
@@ -327,8 +328,14 @@ Status Executable::enqueue(const Variant& variant, const Call& call,
       if (!value) return badInput("the sizes overflow an argument of {}", launch.symbol);
       words[count++] = *value;
     }
-    LW_TRY(kernels[i]->launch({*grid, launch.block, launch.dynamicLdsBytes},
-                              std::as_bytes(std::span(words).first(count)), call.stream));
+    std::array<TensorMapRequest, kMaxTensorMaps> maps;
+    for (size_t map = 0; map < launch.tensorMaps.size(); ++map) {
+      const TensorMapSpec& spec = launch.tensorMaps[map];
+      maps[map] = LW_TRY(requestFor(spec, words[spec.argument], call.sizes));
+    }
+    LW_TRY(launchKernel(*kernels[i], {*grid, launch.block, launch.dynamicLdsBytes},
+                        std::span(words).first(count),
+                        std::span(maps).first(launch.tensorMaps.size()), call.stream));
   }
   return {};
 }

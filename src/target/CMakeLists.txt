@@ -1,1 +1,1 @@
-lanewise_folder(target USES lanewise_layout lanewise_hardware)
+lanewise_folder(target USES lanewise_index lanewise_hardware)

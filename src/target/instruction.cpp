@@ -30,7 +30,7 @@ std::vector<Instruction> buildTable(const Architecture& architecture) {
   const Family family = architecture.family;
   std::vector<Instruction> table;
   if (architecture.vendor == Vendor::Nvidia) {
-    table = nvidiaInstructions(family);
+    table = nvidiaInstructions(architecture);
   } else if (family == Family::Rdna3 || family == Family::Rdna4) {
     table = rdnaInstructions(family);
   } else {
@@ -65,9 +65,9 @@ void addPairings(std::vector<Instruction>& table, const Instruction& row,
 
 std::span<const Instruction> instructionsOf(const Architecture& architecture) {
   static std::mutex mutex;
-  static std::map<Family, std::vector<Instruction>> tables;
+  static std::map<std::string_view, std::vector<Instruction>> tables;
   const std::scoped_lock lock(mutex);
-  std::vector<Instruction>& table = tables[architecture.family];
+  std::vector<Instruction>& table = tables[architecture.name];
   if (table.empty()) table = buildTable(architecture);
   return table;
 }

@@ -20,11 +20,15 @@ enum class Signature {
   Wmma,         ///< lhs, rhs, accumulator
   WmmaSigns,    ///< The same, with each operand's signedness
   MmaSync,      ///< Every register on its own
+  Warpgroup,    ///< `wgmma`, which has no intrinsic and reads LDS itself
   Fma,          ///< No matrix instruction: one multiply-add a lane
 };
 
 /// The elements along k that share a scale, in the instructions that take scales.
 constexpr int kScaleBlock = 32;
+
+/// The waves that run a `wgmma` together, each on its own rows of the lhs.
+constexpr int kWarpgroupWaves = 4;
 
 /// One operand of a matrix instruction, as a wave holds it. A register of the layout is one
 /// element, whatever its width.
@@ -42,9 +46,13 @@ struct MatrixOperand {
 ///    .operands = {{F16, {{.registers = {k0, k1}, .lanes = {m0, m1, m2, m3, k2, k3}}}},
 ///                 {F16, {{.registers = {k0, k1}, .lanes = {n0, n1, n2, n3, k2, k3}}}},
 ///                 {F32, {{.registers = {m0, m1}, .lanes = {n0, n1, n2, n3, m2, m3}}}}}}
+///
+/// The row of a `wgmma` is one wave's share of its narrowest form, 16 by 8. The back end joins
+/// those of a warpgroup, side by side, into instructions of 64 by up to 256. No lane ever holds its
+/// rhs.
 struct Instruction {
   std::string mnemonic;
-  std::string intrinsic;  ///< Without `llvm.`
+  std::string intrinsic;  ///< Without `llvm.`; for a `wgmma`, the types in its name.
   Signature signature = Signature::Mfma;
   int cycles = 0;  ///< For which one SIMD's matrix unit is busy.
   /// The lhs, the rhs and the result, in that order. A k bit in the result's layout tells apart
@@ -70,6 +78,7 @@ struct Instruction {
     return (rows == Axis::M) != swapped ? lhs() : rhs();
   }
 
+  [[nodiscard]] bool readsLds() const { return signature == Signature::Warpgroup; }
   [[nodiscard]] bool takesScales() const { return operands.size() > 3; }
   [[nodiscard]] const MatrixOperand& scaleFor(Axis rows, bool swapped) const {
     return operands[(rows == Axis::M) != swapped ? 3 : 4];

@@ -34,9 +34,28 @@ Instruction m8n8k4(int cycles) {
           .operands = {{F64, lhs}, {F64, mirrored(lhs)}, {F64, result}}};
 }
 
+/// A wave's sums, and an lhs that it keeps in registers, lie as they do for `mma.sync`.
+Instruction wgmma(ElementType type, std::string_view types) {
+  Instruction row = m16n8(type, 4, "", "");
+  row.mnemonic = fmt::format("wgmma.m64k{}.{}", row.k(), types);
+  row.intrinsic = fmt::format("{}.{}", isFloat(type) ? "f32" : "s32", types);
+  row.signature = Signature::Warpgroup;
+  return row;
+}
+
+void addWarpgroupRows(std::vector<Instruction>& table) {
+  table.push_back(wgmma(F16, "f16.f16"));
+  table.push_back(wgmma(BF16, "bf16.bf16"));
+  addPairings(table, wgmma(I8, "{0}.{1}"), {I8, U8}, {"s8", "u8"});
+  Instruction row = wgmma(F8E4M3FN, "{0}.{1}");
+  row.sumBits = 13;
+  addPairings(table, row, {F8E4M3FN, F8E5M2}, {"e4m3", "e5m2"});
+}
+
 }  // namespace
 
-std::vector<Instruction> nvidiaInstructions(Family family) {
+std::vector<Instruction> nvidiaInstructions(const Architecture& architecture) {
+  const Family family = architecture.family;
   const int cycles = family == Family::Ampere ? 8 : family == Family::Ada ? 32 : 4;
   std::vector table = {
       m16n8(F16, cycles, "f16.f16", "f32.f32"), m16n8(BF16, cycles, "bf16.bf16", "bf16"),
@@ -56,6 +75,8 @@ std::vector<Instruction> nvidiaInstructions(Family family) {
     if (family == Family::Ada) row.sumBits = 13;
     addPairings(table, row, {F8E4M3FN, F8E5M2}, {"e4m3", "e5m2"});
   }
+  // Only code that is for Hopper alone may use them.
+  if (architecture.name == "sm_90a") addWarpgroupRows(table);
   return table;
 }
 

@@ -11,8 +11,9 @@ enum class Path {
   Lds,        ///< Through registers, where any prologue runs, and then LDS.
   Async,      ///< Copied straight into LDS.
   Registers,  ///< Each wave loads what it needs itself, so there is nothing to move.
+  Tensor,     ///< Copied into LDS by the chip's copy unit, at the request of a wave of its own.
 };
-constexpr std::array<std::string_view, 3> kPathNames = {"lds", "async", "registers"};
+constexpr std::array<std::string_view, 4> kPathNames = {"lds", "async", "registers", "tensor"};
 
 struct OperandLayouts {
   TileLayout loaded;     ///< The tile as it comes from global memory.

@@ -8,7 +8,7 @@ namespace lanewise {
 
 std::vector<Instruction> cdnaInstructions(Family family);
 std::vector<Instruction> rdnaInstructions(Family family);
-std::vector<Instruction> nvidiaInstructions(Family family);
+std::vector<Instruction> nvidiaInstructions(const Architecture& architecture);
 
 /// The rhs of an instruction that treats its two operands alike.
 inline LinearLayout mirrored(const LinearLayout& lhs) { return transpose(lhs, Dim::M, Dim::N); }

@@ -11,12 +11,24 @@ import os
 import sys
 from importlib.util import find_spec
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy_torch
 
 sys.path.insert(0, os.getcwd())
 if find_spec("torch") and find_spec("triton"):
     os.environ["TRITON_INTERPRET"] = "1"
+    import lanewise.torch  # noqa: F401 (before torch.cuda is replaced)
+    from bench.nvidia import layers
+
+    layers.MODEL.update(layers=1, width=64, heads=2, batch=1, length=64)
+
+    def compare_on_the_host(target, compare=layers.compare_model):
+        """Dynamo would ask a GPU for its state, and Inductor spend a minute in a C++ compiler."""
+        with mock.patch("torch.cuda.is_available", return_value=False):
+            return compare(target, peer="aot_eager")
+
+    layers.compare_model = compare_on_the_host
 else:
     numpy_torch.install()
 

@@ -4,10 +4,13 @@ import json
 import re
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+import lanewise
+from bench.attention_shapes import Shape
 from bench.nvidia import prepare
 from bench.nvidia.main_loop import main_loop
 from bench.nvidia.shapes import nvidia_rows
@@ -44,6 +47,7 @@ def rehearse(folder, *options, status=0):
         cwd=folder,
         status=status,
         CXX=compiler,
+        PYTHONPATH=Path(lanewise.__file__).parents[1],
         **fake_gpus("sm_90"),
     )
     rows = json.loads((folder / "results.json").read_text())["rows"]
@@ -63,6 +67,27 @@ def test_the_second_step_checks_and_times_every_row(folder):
             assert not rows[row.name]["notes"]
     assert "-split1-" not in rows["gradient"]["triton_setting"]
     assert "llm-decode (geometric mean)" in printed
+
+
+def test_attention_and_a_model_are_checked_and_timed_beside_pytorch(folder, tmp_path):
+    pytest.importorskip("torch")
+    pytest.importorskip("triton")
+    causal = Shape("causal", "prefill", 4, 2, ((130, 130),), 64, 64, "bf16", "bf16", causal=True)
+    shapes = [causal, replace(causal, name="wrong")]
+    made = tmp_path / "prepared"
+    prepare.prepare(made, "h100", [], BUILD / "bin/lanewise", attention=shapes, model=True)
+    plan = json.loads((made / "plan.json").read_text())
+    plan["attention"][1]["causal"] = False
+    (made / "plan.json").write_text(json.dumps(plan))
+    for library in folder.glob("*.so"):
+        shutil.copy(library, made)
+
+    printed, _ = rehearse(made, status=1)
+    right, wrong, model = json.loads((made / "results.json").read_text())["layers"]
+    assert (right["right"], wrong["right"], model["right"]) == (True, False, True), printed
+    assert right["seconds"].keys() >= {"lanewise", "flash"}
+    assert "lanewise" not in wrong["seconds"]
+    assert list(model["seconds"]) == ["lanewise", "eager", "aot_eager"]
 
 
 def test_a_wrong_or_missing_bundle_fails_and_is_not_timed(folder, tmp_path, cli):
@@ -134,3 +159,25 @@ SASS = """
 def test_a_main_loop_is_counted_alike_in_ptx_and_sass(listing):
     loop = main_loop(listing)
     assert (loop.opcodes.total(), loop.multiply_adds, loop.per_million) == (3, 2048, 1536)
+
+
+WITH_A_LOADER = """
+.L_x_1:
+        /*0100*/                   UTMALDG.2D [UR8], [UR4] ;
+        /*0110*/               @P0 BRA `(.L_x_1) ;
+        /*0120*/                   EXIT ;
+.L_x_2:
+        /*0200*/              @!P1 BRA `(.L_x_4) ;
+.L_x_3:
+        /*0210*/                   HGMMA.64x256x16.F32.BF16 R24, gdesc[UR4], R24, gsb0 ;
+        /*0220*/               @P0 BRA `(.L_x_2) ;
+        /*0230*/                   HGMMA.64x256x16.F32.BF16 R24, gdesc[UR4], R24, gsb0 ;
+        /*0240*/                   EXIT ;
+.L_x_4:
+        /*0250*/                   BRA `(.L_x_3) ;
+"""
+
+
+def test_a_loaders_loop_is_shared_out_and_a_waits_retries_are_no_loop():
+    loop = main_loop(WITH_A_LOADER, warps=2)
+    assert (loop.opcodes.total(), loop.loader, loop.per_million) == (3, 1, 64)

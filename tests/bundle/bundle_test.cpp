@@ -114,7 +114,7 @@ TEST_F(Stored, IgnoresUnknownKeysAndAByteOrderMark) {
 }
 
 TEST_F(Stored, NamesWhatIsWrongWithAManifest) {
-  EXPECT_THAT(loadEdited("\"version\": 1", "\"version\": 2"), IsRefusedWith("up to version 1"));
+  EXPECT_THAT(loadEdited("\"version\": 1", "\"version\": 3"), IsRefusedWith("up to version 2"));
   EXPECT_THAT(loadEdited("lanewise-bundle", "web-app"), IsRefusedWith("not the manifest of"));
   EXPECT_THAT(loadEdited("\"f32\"", "\"f31\""), IsRefusedWith("results[0].type is an unknown"));
   EXPECT_THAT(loadEdited("\"symbol\"", "\"name\""),

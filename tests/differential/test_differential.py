@@ -23,7 +23,7 @@ from differential.random_rows import draw_rows_problem
 ROUNDING_SEEDS = 5  # One in so many.
 TARGETS = [
     *["gfx908", "gfx90a", "gfx942", "gfx942", "gfx950", "gfx950"],
-    *["gfx1100", "gfx1151", "gfx1201", "sm_80", "sm_89", "sm_90"],
+    *["gfx1100", "gfx1151", "gfx1201", "sm_80", "sm_89", "sm_90a"],
 ]
 SWITCH = ["on", "off"]
 TILES = [8, 16, 32, 48, 64, 96, 128, 160]
@@ -86,6 +86,7 @@ def draw_wishes(rng, target, instructions):
     wishes = [f"--set={field}={rng.choice(FIELDS[field])}" for field in fixed]
     copies = target.startswith("sm_") or target == "gfx950"
     paths = ["lds", "registers", *(["async"] if copies else [])]
+    paths += ["tensor"] * (target == "sm_90a")
     wishes += [f"--set={x}_path={rng.choice(paths)}" for x in ("lhs", "rhs") if rng.random() < 0.4]
     if target == "gfx950" and rng.random() < 0.3:
         wishes = [x for x in wishes if "_path" not in x] + ["--set=lhs_path=async,rhs_path=async"]

@@ -8,7 +8,7 @@ from differential.random_attention import draw_attention
 from differential.random_pages import draw_pages
 
 TARGETS = ["gfx908", "gfx90a", "gfx942", "gfx942", "gfx950", "gfx950", "gfx1100", "gfx1201"]
-TARGETS += ["sm_80", "sm_90"]
+TARGETS += ["sm_80", "sm_90a"]
 WISHES = {
     "side": [16, 32],
     "waves_m": [1, 2, 4, 8],

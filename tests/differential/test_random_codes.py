@@ -8,7 +8,7 @@ from differential.coded_operands import BYTES, FLOATS, NIBBLES, Coded, CodedProd
 from differential.test_differential import pytest_generate_tests  # noqa: F401
 
 TARGETS = ["gfx908", "gfx90a", "gfx942", "gfx942", "gfx950", "gfx950", "gfx950"]
-TARGETS += ["gfx1100", "gfx1201", "sm_80", "sm_89", "sm_90"]
+TARGETS += ["gfx1100", "gfx1201", "sm_80", "sm_89", "sm_90a"]
 
 
 def draw_operand(draw, kind, storages):

@@ -6,7 +6,17 @@ import numpy as np
 
 from differential.test_differential import pytest_generate_tests  # noqa: F401
 
-TARGETS = ["gfx90a", "gfx942", "gfx942", "gfx950", "gfx950", "gfx1100", "gfx1201", "sm_80", "sm_90"]
+TARGETS = [
+    "gfx90a",
+    "gfx942",
+    "gfx942",
+    "gfx950",
+    "gfx950",
+    "gfx1100",
+    "gfx1201",
+    "sm_80",
+    "sm_90a",
+]
 SETTINGS = {
     "lhs_path": ["lds", "async", "registers"],
     "rhs_path": ["lds", "async", "registers"],

@@ -81,6 +81,14 @@ static_assert(kCudaMaxSharedBytesPerBlock == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMO
 static_assert(kCudaComputeCapabilityMajor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 static_assert(kCudaComputeCapabilityMinor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 static_assert(kCudaMaxDynamicSharedBytes == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+static_assert(sizeof(CudaTensorMap) == sizeof(CUtensorMap) &&
+              alignof(CudaTensorMap) >= alignof(CUtensorMap));
+static_assert(kCudaMapOfBytes == CU_TENSOR_MAP_DATA_TYPE_UINT8);
+static_assert(kCudaMapOfHalfWords == CU_TENSOR_MAP_DATA_TYPE_UINT16);
+static_assert(kCudaPromoteTo128Bytes == CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
+static_assert(CU_TENSOR_MAP_INTERLEAVE_NONE == 0 && CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE == 0);
+static_assert(CU_TENSOR_MAP_SWIZZLE_NONE == 0 && CU_TENSOR_MAP_SWIZZLE_32B == 1 &&
+              CU_TENSOR_MAP_SWIZZLE_64B == 2 && CU_TENSOR_MAP_SWIZZLE_128B == 3);
 
 int main() {
   return !(is(CU_LAUNCH_PARAM_BUFFER_POINTER, kLaunchBufferPointer) &&

@@ -13,6 +13,7 @@
 #include <cstring>
 #include <limits>
 
+#include "emulator/tensor_map.h"
 #include "fake_machine.h"
 
 namespace {
@@ -27,11 +28,13 @@ constexpr uint32_t kLargestGridYOrZ = 65535;
 struct Function {
   int gpu = 0;
   std::shared_ptr<DeviceKernel> kernel;
+  std::vector<KernelParameter> parameters;
   int allowedLds = kCudaDefaultSharedBytes;
 };
 
 struct Module {
   std::unique_ptr<DeviceModule> module;
+  std::string image;
   std::vector<std::unique_ptr<Function>> functions;
 };
 
@@ -108,6 +111,28 @@ int blockingCopy(std::string_view name, Copy copy) {
     const int earlier = machine().finish(nullptr);
     return earlier != kSuccess ? earlier : codeOf(copy());
   });
+}
+
+/// A copy of a launch's arguments, which come one by one or as one buffer. A buffer cannot hold
+/// tensor maps, as only the driver knows where ptxas has put them.
+std::optional<std::vector<std::byte>> argumentsOf(const Function& function, void** parameters,
+                                                  void** extra) {
+  if ((parameters == nullptr) == (extra == nullptr)) return std::nullopt;
+  if (parameters != nullptr) {
+    std::vector<std::byte> bytes;
+    for (const KernelParameter& parameter : function.parameters) {
+      bytes.resize(parameter.offset + parameter.bytes);
+      std::memcpy(&bytes[parameter.offset], *parameters++, parameter.bytes);
+    }
+    return bytes;
+  }
+  const auto marker = [&](int index) { return reinterpret_cast<uintptr_t>(extra[index]); };
+  if (marker(0) != driver::kLaunchBufferPointer || marker(2) != driver::kLaunchBufferSize ||
+      marker(4) != (machine().isCuda ? driver::kCudaLaunchEnd : driver::kHipLaunchEnd) ||
+      std::ranges::any_of(function.parameters, &KernelParameter::isTensorMap))
+    return std::nullopt;
+  const auto* first = static_cast<const std::byte*>(extra[1]);
+  return std::vector(first, first + *static_cast<size_t*>(extra[3]));
 }
 
 size_t lengthOf(const void* image) {
@@ -198,8 +223,9 @@ int fake_fill(uint64_t address, unsigned char value, size_t bytes, void* stream)
 
 int fake_loadModule(void** handle, const void* image) {
   return work("loadModule", [&] {
-    auto loaded = gpu().load({static_cast<const std::byte*>(image), lengthOf(image)});
-    return loaded ? give(handle, new Module{*std::move(loaded)}) : codeOf(loaded);
+    const std::string bytes(static_cast<const char*>(image), lengthOf(image));
+    auto loaded = gpu().load(std::as_bytes(std::span(bytes)));
+    return loaded ? give(handle, new Module{*std::move(loaded), bytes}) : codeOf(loaded);
   });
 }
 
@@ -212,10 +238,14 @@ int fake_unloadModule(void* handle) {
 
 int fake_getFunction(void** function, void* handle, const char* symbol) {
   return work("getFunction", [&] {
-    auto& [module, functions] = *static_cast<Module*>(handle);
+    auto& [module, image, functions] = *static_cast<Module*>(handle);
     auto kernel = module->kernel(symbol);
     if (!kernel) return codeOf(kernel);
     functions.push_back(std::make_unique<Function>(Function{ordinal(), *std::move(kernel)}));
+    if (machine().isCuda) {
+      const auto found = gpu().inspect(std::as_bytes(std::span(image)), symbol);
+      functions.back()->parameters = found.value().at(0)->parameters.value();
+    }
     return give(function, functions.back().get());
   });
 }
@@ -226,24 +256,18 @@ int fake_launch(void* handle, unsigned gridX, unsigned gridY, unsigned gridZ, un
   if (machine().idle) return give(&machine().lastLaunch, std::chrono::steady_clock::now());
   return work("launch", [&]() -> int {
     const Function& function = *static_cast<Function*>(handle);
-    const auto marker = [&](int index) { return reinterpret_cast<uintptr_t>(extra[index]); };
-    const bool isCuda = machine().isCuda;
     if (function.gpu != ordinal()) return kInvalidContext;
-    if (parameters != nullptr || extra == nullptr || marker(0) != driver::kLaunchBufferPointer ||
-        marker(2) != driver::kLaunchBufferSize ||
-        marker(4) != (isCuda ? driver::kCudaLaunchEnd : driver::kHipLaunchEnd)) {
-      return kInvalidValue;
-    }
+    const auto given = argumentsOf(function, parameters, extra);
+    if (!given) return kInvalidValue;
     const LaunchGeometry geometry = {{gridX, gridY, gridZ}, {blockX, blockY, blockZ}, lds};
     if (const int code = checkGeometry(geometry, function)) return code;
     ++machine().launches;
     machine().log += fmt::format("stream={} ", reinterpret_cast<uintptr_t>(stream));
-    const auto* first = static_cast<const std::byte*>(extra[1]);
-    const std::vector arguments(first, first + *static_cast<size_t*>(extra[3]));
-    return machine().enqueue(stream, [=, code = std::weak_ptr(function.kernel)]() -> int {
-      const std::shared_ptr<DeviceKernel> kernel = code.lock();
-      return kernel ? codeOf(kernel->launch(geometry, arguments, stream)) : kInvalidHandle;
-    });
+    return machine().enqueue(
+        stream, [=, arguments = *given, code = std::weak_ptr(function.kernel)]() -> int {
+          const std::shared_ptr<DeviceKernel> kernel = code.lock();
+          return kernel ? codeOf(kernel->launch(geometry, arguments, stream)) : kInvalidHandle;
+        });
   });
 }
 
@@ -350,6 +374,28 @@ int cuFuncSetAttribute(void* handle, int attribute, int value) {
     if (attribute != driver::kCudaMaxDynamicSharedBytes || value > ldsBytesOf(function.gpu))
       return kInvalidValue;
     return give(&function.allowedLds, value);
+  });
+}
+
+int cuTensorMapEncodeTiled(void* map, int type, uint32_t rank, void* address, const uint64_t* sizes,
+                           const uint64_t* strides, const uint32_t* box, const uint32_t* steps,
+                           int interleave, int swizzle, int promotion, int fill) {
+  return work("encodeTensorMap", [&]() -> int {
+    if (reinterpret_cast<uintptr_t>(map) % 64 != 0 || rank == 0 || rank > kMostTensorDimensions)
+      return kInvalidValue;
+    TensorMapArguments arguments{.type = uint64_t(type),
+                                 .rank = rank,
+                                 .address = reinterpret_cast<uintptr_t>(address),
+                                 .interleave = uint64_t(interleave),
+                                 .swizzle = uint64_t(swizzle),
+                                 .l2Promotion = uint64_t(promotion),
+                                 .fill = uint64_t(fill)};
+    std::copy_n(sizes, rank, arguments.sizes.begin());
+    std::copy_n(strides, rank - 1, arguments.strides.begin());
+    std::copy_n(box, rank, arguments.box.begin());
+    std::copy_n(steps, rank, arguments.steps.begin());
+    const Result<TensorMap> encoded = encodeTensorMap(arguments);
+    return encoded ? give(static_cast<TensorMap*>(map), *encoded) : codeOf(encoded);
   });
 }
 

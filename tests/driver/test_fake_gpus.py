@@ -31,7 +31,7 @@ def vendor(request, monkeypatch):
 
 def test_the_target_is_detected_and_the_time_measured(cli, vendor):
     report = cli.json("run", *SPLIT, "--check")
-    assert (report["device"], report["target"]) == (vendor, GPUS[vendor])
+    assert (report["device"], report["target"]) == (vendor, GPUS[vendor].replace("sm_90", "sm_90a"))
     assert report["check"]["passed"]
     # The stand-in's clock moves 250 us a launch.
     assert report["measured_seconds"] == pytest.approx(250e-6 * len(report["kernels"]))

@@ -19,6 +19,7 @@ TARGETS = [
     "sm_80",
     "sm_89",
     "sm_90",
+    "h100",
 ]
 # Only compiled, as a rule. large_test.cpp runs the workgroups of the second that matter.
 LARGE = {"f32_shared_memory_budget", "lhs_over_2g_elements"}
@@ -31,7 +32,7 @@ def pytest_generate_tests(metafunc):
     pairs = []
     for number, path in enumerate(sorted(CASES.glob("*.mlir"))):
         own = re.search(r"Target: (\w+)", path.read_text())[1]
-        some = dict.fromkeys([own, TARGETS[4 + number % 3], TARGETS[7 + number % 3]])
+        some = dict.fromkeys([own, TARGETS[4 + number % 3], TARGETS[7 + number % 4]])
         pairs += [
             (path.stem, target)
             for target in (TARGETS if metafunc.config.getoption("thorough") else some)

@@ -9,7 +9,7 @@ from differential.coded_operands import Coded, CodedProduct
 from differential.linalg_text import Function, is_float
 
 # One for each table.
-TARGETS = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "sm_80", "sm_89"]
+TARGETS = ["gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "sm_80", "sm_89", "sm_90a"]
 STORED = {
     "f16": np.float16,
     "f64": np.float64,
@@ -69,6 +69,8 @@ def test_every_instruction_is_exact_in_every_operand_order(cli, instructions, su
     rng = np.random.default_rng(0)
     assert len(instructions[target]) > 4
     for row in instructions[target]:
+        if target == "sm_90a" and not row["mnemonic"].startswith("wgmma"):
+            continue  # As on sm_89.
         with subtests.test(f"{row['mnemonic']} of {row['lhs']} and {row['rhs']}"):
             options = ["-t", target, "--set", f"instruction={row['mnemonic']}"]
             if "fp4" in (row["lhs"], row["rhs"]):

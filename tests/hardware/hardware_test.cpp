@@ -23,7 +23,9 @@ TEST(Target, NamesAChipOrAnArchitectureAsPeopleTypeThem) {
   EXPECT_EQ(parseTarget("MI325X")->id(), "gfx942");
   EXPECT_EQ(parseTarget("RX 7900 XT")->chip->name, "rx7900xt");
   EXPECT_EQ(parseTarget("sm80")->id(), "sm_80");
-  EXPECT_EQ(parseTarget("sm_90a")->id(), "sm_90");
+  EXPECT_EQ(parseTarget("sm_90a")->id(), "sm_90a");
+  EXPECT_EQ(parseTarget("h100")->id(), "sm_90a");
+  EXPECT_EQ(parseTarget("sm_90")->id(), "sm_90");
   EXPECT_EQ(parseTarget("sm_100f")->id(), "sm_100");
   EXPECT_EQ(parseTarget("MI300X-CPX:xnack-")->chip->units, 38);
 }
@@ -40,6 +42,7 @@ TEST(Identifying, GoesByTheNameAndThenTheUnits) {
   EXPECT_EQ(chipOf({"gfx1100", "Radeon RX 7900 XT", 42}), "rx7900xt");
   EXPECT_EQ(chipOf({"gfx1100", "Radeon RX 7900 XTX", 48}), "rx7900xtx");
   EXPECT_EQ(chipOf({"sm_90", "NVIDIA H200", 132}), "h200");
+  EXPECT_EQ(identifyChip({"sm_90", "NVIDIA H100", 132})->id(), "sm_90a");
   EXPECT_EQ(identifyChip({"gfx942:sramecc+:xnack-", "", 228})->id(), "gfx942:sramecc+:xnack-");
 }
 

@@ -7,7 +7,7 @@ import pytest
 
 from bench.nvidia.code_quality import assemble_row
 from bench.nvidia.main_loop import main_loop
-from bench.nvidia.shapes import nvidia_rows
+from bench.nvidia.shapes import attention_rows, nvidia_rows, shorthand_of
 
 
 def copying(buffers):
@@ -44,5 +44,16 @@ def test_plain_operands_are_copied_asynchronously(cli, size):
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="ptxas is not installed")
 @pytest.mark.parametrize("row", nvidia_rows("577_attn|prefill_down_f8"), ids=lambda row: row.name)
 def test_ptxas_does_not_spill_masked_loads_or_hoppers_fp8(cli, row):
-    is_clean, registers = assemble_row(cli.program, row, "sm_90")
+    is_clean, registers = assemble_row(cli.program, row.matmul.arguments, "sm_90")
+    assert is_clean, registers
+
+
+ON_HOPPER = {row.name: row.matmul.arguments for row in nvidia_rows("square_8192|input_grad")}
+ON_HOPPER |= {shape.name: [shorthand_of(shape)] for shape in attention_rows("8b_1k|ragged_fp8")}
+
+
+@pytest.mark.skipif(not shutil.which("ptxas"), reason="ptxas is not installed")
+@pytest.mark.parametrize("name", ON_HOPPER)
+def test_ptxas_neither_spills_nor_repairs_hoppers_kernels(cli, name):
+    is_clean, registers = assemble_row(cli.program, ON_HOPPER[name], "sm_90a")
     assert is_clean, registers

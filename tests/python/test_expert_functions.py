@@ -1,9 +1,10 @@
 """`lw.grouped_matmul` and `lw.moe`."""
 
-import lanewise as lw
 import ml_dtypes
 import numpy as np
 import pytest
+
+import lanewise as lw
 
 RNG = np.random.default_rng(0)
 

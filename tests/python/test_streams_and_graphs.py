@@ -50,6 +50,23 @@ def test_a_warm_call_on_pytorch_tensors_only_enqueues(gpu, torch, name):
         assert_equal(result.host(), expected(name))
 
 
+@pytest.mark.parametrize("gpu", ["cuda"], indirect=True)
+def test_tensor_maps_are_encoded_for_each_launch_and_a_graph_keeps_its_own(gpu):
+    mapped = {"set": {"lhs_path": "tensor", "rhs_path": "tensor"}, "dtype": "f32", "stream": 7}
+    a, other, b = (gpu.put(each) for each in (A, -A, B))
+    first, second = (gpu.put(np.zeros((8, 32), np.float32)) for _ in range(2))
+    lw.matmul(a, b, out=first, **mapped)
+    gpu.calls()
+    with gpu.capture(7) as graph:
+        lw.matmul(other, b, out=second, **mapped)
+    assert driver_calls(gpu) - {"select"} == {"encodeTensorMap", "launch"}
+    lw.matmul(a, b, out=first, **mapped)
+    graph.replay(7)
+    gpu.run_stream(7)
+    assert_equal(first.numpy(), product(A, B))
+    assert_equal(second.numpy(), -product(A, B))
+
+
 @pytest.mark.parametrize("name", CALLS)
 def test_a_warm_call_on_other_arrays_only_enqueues(gpu, name):
     arrays = [gpu.put(each) for each in (A, B, BIAS)]

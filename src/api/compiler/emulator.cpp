@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "runtime/devices.h"
+#include "runtime/tensor_maps.h"
 
 namespace lanewise {
 namespace {
@@ -21,7 +22,7 @@ class Locked {
   template <class Method, class... Args>
   auto operator()(Method method, Args... args) const {
     const std::scoped_lock lock(mutex_);
-    return (*part_.*method)(args...);
+    return std::invoke(method, *part_, args...);
   }
 
   [[nodiscard]] std::mutex& mutex() const { return mutex_; }
@@ -31,7 +32,7 @@ class Locked {
   std::mutex& mutex_;
 };
 
-class SharedKernel final : public DeviceKernel {
+class SharedKernel final : public MappingKernel {
  public:
   SharedKernel(std::unique_ptr<DeviceKernel> kernel, std::mutex& mutex)
       : call_(std::move(kernel), mutex) {}
@@ -39,6 +40,11 @@ class SharedKernel final : public DeviceKernel {
   Status launch(const LaunchGeometry& geometry, std::span<const std::byte> arguments,
                 Stream stream) override {
     return call_(&DeviceKernel::launch, geometry, arguments, stream);
+  }
+
+  Status launchWithMaps(const LaunchGeometry& geometry, std::span<const uint64_t> words,
+                        std::span<const TensorMapRequest> maps, Stream stream) override {
+    return call_(&launchKernel, geometry, words, maps, stream);
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include "api/handles.h"
 #include "emulator/emulator.h"
+#include "emulator/mapped_arguments.h"
 #include "report/lane_map.h"
 #include "runtime/stored_type.h"
 #include "support/files.h"
@@ -56,7 +57,8 @@ lanewise_status lanewise_bundle_profile(const lanewise_bundle* bundle, const int
     LW_REQUIRE(bundle);
     const Bundle& held = *bundle->bundle;
     const Sizes checked = LW_TRY(sizesOf(held, sizes));
-    return newText(jsonOf(LW_TRY(profileBundle(held, checked, LW_TRY(targetOf(held))))).dump());
+    const Bundle plain = LW_TRY(withMapsAsArguments(held, checked));
+    return newText(jsonOf(LW_TRY(profileBundle(plain, checked, LW_TRY(targetOf(held))))).dump());
   });
 }
 

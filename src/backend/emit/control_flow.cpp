@@ -235,11 +235,15 @@ Status emitOp(Emitter& emitter, mlir::Operation* op) {
       .Case<lw::ShiftOp, lw::LoadOp, lw::StoreOp, lw::IotaOp, lw::ArriveOp, lw::LdsWriteOp,
             lw::LdsReadOp, lw::ZerosOp, lw::MapOp, lw::MaskOp, lw::SliceOp, lw::ExpandOp,
             lw::CollapseOp, lw::MmaOp, lw::DecodeOp, lw::GatherOp, lw::AlertOp, lw::ReduceOp,
-            lw::BroadcastOp, lw::RelabelOp, lw::UniformOp, lw::AnyOp>(
+            lw::BroadcastOp, lw::RelabelOp, lw::UniformOp, lw::AnyOp, lw::LdsMmaOp,
+            lw::AwaitProductsOp, lw::TakeSlotOp, lw::FreeSlotOp>(
           [&](auto known) { emit(emitter, known); })
-      .Case<lw::LdsBufferOp, lw::LdsCopyOp, lw::ConvertLayoutOp, scf::ForOp, scf::IfOp>(
-          [&](auto known) { status = emit(emitter, known); })
-      .Case([&](lw::BarrierOp) { emitter.platform.barrier(); })
+      .Case<lw::LdsBufferOp, lw::LdsCopyOp, lw::ConvertLayoutOp, lw::LoaderOp, lw::TensorCopyOp,
+            scf::ForOp, scf::IfOp>([&](auto known) { status = emit(emitter, known); })
+      .Case([&](lw::BarrierOp) {
+        if (op->hasAttr(lw::kPublishes)) publishToProducts(emitter);
+        emitter.platform.barrier();
+      })
       .Case([&](lw::AwaitCopiesOp wait) {
         emitter.platform.awaitCopies(static_cast<int>(wait.getPending()));
       })

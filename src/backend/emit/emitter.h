@@ -2,9 +2,17 @@
 
 #include "backend/emit/registers.h"
 #include "dialect/tiles.h"
+#include "dialect/warpgroups.h"
 #include "index/access_pattern.h"
 
 namespace lanewise {
+
+/// Where a wave is in a ring of slots. Each is a variable of i32, which later becomes a register.
+struct RingCursor {
+  llvm::AllocaInst *next = nullptr, *phase = nullptr;
+  /// The last two slots that it took, or -1 for one that it has given back.
+  llvm::AllocaInst *newest = nullptr, *older = nullptr;
+};
 
 /// What the functions that turn tile ops into one lane's LLVM IR share.
 struct Emitter {
@@ -24,6 +32,11 @@ struct Emitter {
   /// What `atThread` has already worked out in each block.
   std::map<std::tuple<llvm::BasicBlock*, Dim, std::vector<Point>, std::vector<Point>>, llvm::Value*>
       threadParts;
+
+  /// The wave's number, in a form that ptxas knows to be uniform. Only for kernels with warpgroups.
+  llvm::Value* wave = nullptr;
+  llvm::MapVector<mlir::Value, RingCursor> cursors{};
+  llvm::DenseMap<mlir::Operation*, llvm::Value*> tensorMaps{};  ///< Of each `lw.tensor_copy`.
 
   /// Called before each op is emitted, if the kernel is to have a line table.
   std::function<void(mlir::Operation*)> enter{};
@@ -75,6 +88,22 @@ void emit(Emitter& emitter, lw::CollapseOp op);
 void emit(Emitter& emitter, lw::MmaOp op);
 /// Whether it adds each sum to its accumulator apart, times the scales.
 bool scalesSums(lw::MmaOp op);
+
+// Hopper's ops, which are in backend/nvidia.
+void emit(Emitter& emitter, lw::LdsMmaOp op);
+void emit(Emitter& emitter, lw::AwaitProductsOp op);
+Status emit(Emitter& emitter, lw::LoaderOp op);
+void emit(Emitter& emitter, lw::TakeSlotOp op);
+void emit(Emitter& emitter, lw::FreeSlotOp op);
+Status emit(Emitter& emitter, lw::TensorCopyOp op);
+/// Lets the products that follow the next barrier see what this lane has written to LDS.
+void publishToProducts(Emitter& emitter);
+/// The map that a copy takes. Equal ones are one parameter.
+TensorMapParameter tensorMapOf(lw::TensorCopyOp op);
+/// Sets `emitter.wave`, at the start of the kernel.
+void findWave(Emitter& emitter);
+/// Turns the cursors into registers, once all is emitted.
+void settleCursors(Emitter& emitter, llvm::Function& kernel);
 
 void emit(Emitter& emitter, lw::ReduceOp op);
 void emit(Emitter& emitter, lw::BroadcastOp op);

@@ -8,6 +8,7 @@
 #include "backend/emit/registers.h"
 #include "backend/llvm_option.h"
 #include "support/signals.h"
+#include "target/warpgroup.h"
 
 namespace lanewise {
 namespace {
@@ -28,16 +29,16 @@ class NvidiaPlatform : public Platform {
       setLlvmOption("nvptx-short-ptr", true);  // Shared addresses have 32 bits.
     });
     // PTX 8.4 (CUDA 12.4) is the first with fp8 in mma.sync.
-    // It knows no target after sm_90, whose code the later ones run.
+    // It knows no target after Hopper, and the later ones run the code for sm_90.
     const std::string_view name = target_.architecture->name;
-    const bool isLater = llvm::StringRef(name).compare_numeric("sm_90") > 0;
+    const bool isLater = llvm::StringRef(name).compare_numeric("sm_90a") > 0;
     return machineFor("nvptx64-nvidia-cuda", isLater ? "sm_90" : name, "+ptx84");
   }
 
   void declareKernel(llvm::Function& kernel) const override {
     kernel.setCallingConv(llvm::CallingConv::PTX_Kernel);
-    kernel.addFnAttr("nvvm.reqntid",
-                     std::to_string(config_.waves * target_.architecture->waveSize));
+    kernel.addFnAttr("nvvm.reqntid", std::to_string((config_.waves + config_.loaderWaves) *
+                                                    target_.architecture->waveSize));
     // Otherwise ptxas spills to make room for more blocks.
     kernel.addFnAttr("nvvm.minctasm", "1");
   }
@@ -47,7 +48,7 @@ class NvidiaPlatform : public Platform {
     auto* lds = new llvm::GlobalVariable(module, llvm::ArrayType::get(builder_.getInt8Ty(), 0),
                                          false, llvm::GlobalValue::ExternalLinkage, nullptr, "lds",
                                          nullptr, llvm::GlobalValue::NotThreadLocal, kLdsSpace);
-    lds->setAlignment(llvm::Align(128));
+    lds->setAlignment(llvm::Align(hasWarpgroups(*target_.architecture) ? kSwizzleAlignment : 128));
     return lds;
   }
 
@@ -77,7 +78,16 @@ class NvidiaPlatform : public Platform {
     }
   }
 
-  void barrier() override { call("nvvm.barrier.cta.sync.aligned.all", builder_.getInt32(0)); }
+  /// A loader takes no part, so the others then meet at a barrier that counts only them.
+  void barrier() override {
+    if (config_.loaderWaves == 0) {
+      call("nvvm.barrier.cta.sync.aligned.all", builder_.getInt32(0));
+    } else {
+      call("nvvm.barrier.cta.sync.aligned.count",
+           {builder_.getInt32(1),
+            builder_.getInt32(config_.waves * target_.architecture->waveSize)});
+    }
+  }
   [[nodiscard]] llvm::SyncScope::ID deviceScope() const override {
     return builder_.getContext().getOrInsertSyncScopeID("device");
   }

@@ -25,7 +25,7 @@ constexpr uint32_t kMostSlots = 1 << 18;
 
 Status checkTarget(const Syntax& syntax, const Architecture& architecture) {
   int own = 0;
-  (void)llvm::StringRef(architecture.name).drop_front(3).getAsInteger(10, own);
+  (void)llvm::StringRef(architecture.name).drop_front(3).consumeInteger(10, own);
   const bool isForHopperAlone = syntax.isSpecific && syntax.target == 90;
   if (isForHopperAlone ? own == 90 : syntax.target <= own) return {};
   return errorAt(syntax.targetPosition,

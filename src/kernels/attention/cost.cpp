@@ -5,6 +5,8 @@
 
 #include "support/arithmetic.h"
 #include "target/conversions.h"
+#include "target/rates.h"
+#include "target/warpgroup.h"
 
 namespace lanewise::attention {
 namespace {
@@ -56,15 +58,23 @@ class Costing {
         needed * ceilDiv(waves, simds) > leeway * architecture_.registersPerSimd ||
         (schedule_.sumsApart && sumRegisters() > apart))
       return std::nullopt;
+    // A loader may take a part of the registers, and leave no room for a second workgroup.
+    const LoaderShare loader = path_ == Path::Tensor ? loaderBeside(waves) : LoaderShare{0};
+    if (loader.ownRegisters > 0) {
+      if (needed > leeway * loader.otherRegisters) return std::nullopt;
+      return Candidate{schedule_, estimate(1), needed, 1};
+    }
     const int perSimd = std::min<int>(
         architecture_.maxWavesPerSimd,
         architecture_.registersPerSimd / roundUp(needed, architecture_.registerGranule));
     const int resident = std::clamp(static_cast<int>(architecture_.ldsBytesPerUnit / ldsBytes()), 1,
-                                    std::max(perSimd * simds / waves, 1));
+                                    std::max(perSimd * simds / (waves + loader.waves), 1));
     return Candidate{schedule_, estimate(resident), needed, resident};
   }
 
  private:
+  [[nodiscard]] bool readsLds() const { return schedule_.instruction->readsLds(); }
+
   /// How many lanes hold each element of an operand.
   [[nodiscard]] double copiesIn(const LinearLayout& fragment, int rows) const {
     return fragment.size(Dim::Register) * lanes_ / (rows * one_.depth());
@@ -72,6 +82,8 @@ class Costing {
 
   /// That one wave's instructions take of the keys and values, and of the queries.
   [[nodiscard]] double fragmentBytes() const {
+    // A warpgroup reads them once for every 64 queries.
+    if (readsLds()) return keys_ * width_ * bytes_ * rows_ / schedule_.side;
     return keys_ * width_ * bytes_ * copiesIn(one_.rhs, one_.columns());
   }
   [[nodiscard]] double queryBytes() const {
@@ -101,12 +113,33 @@ class Costing {
     const double meeting = schedule_.wavesK > 1 ? schedule_.wavesK * schedule_.tileM *
                                                       powerOfTwoFactor(schedule_.tileN) * 4.0
                                                 : 0;
-    return std::max({(ring + queries) * bytes_,
+    // A ring's mbarriers, and the start of each of its tiles, are aligned for their swizzle.
+    const double gaps =
+        readsLds() ? (1 + (schedule_.tileK < 32 ? 2 * schedule_.buffers : 0)) * kSwizzleAlignment
+                   : 0;
+    return std::max({(ring + queries) * bytes_ + gaps,
                      std::min<double>(meeting, architecture_.ldsBytesPerWorkgroup), 1.0});
   }
 
   /// Of both products.
   [[nodiscard]] double sumRegisters() const { return rows_ * (schedule_.tileN + keys_) / lanes_; }
+
+  /// ptxas reads fragments far ahead, keeps a 64-bit address and a size for each of a step's loads,
+  /// converts all the tiles in flight at once, by way of f32, and runs a long program on all the
+  /// scores at once.
+  [[nodiscard]] double reassemblyRegisters() const {
+    constexpr double kFragments = 24, kPerLoad = 3, kShortScore = 4;
+    if (!architecture_.isReassembled || path_ == Path::Tensor) return 0;
+    const double keys = schedule_.tileK / lanes_ /
+                        (path_ == Path::Registers ? schedule_.wavesK : schedule_.waveCount());
+    const double converted =
+        storedBytes() < (problem_.depth + schedule_.tileN) * bytes_ ? keys * width_ : 0;
+    const double inFlight = path_ == Path::Async ? 1 : std::max(schedule_.stages - 1, 1);
+    const double scores = problem_.score.arithmetic > kShortScore ? rows_ * keys_ / lanes_ : 0;
+    const double places = looksUp() ? kFragments : 0;
+    return places + (readsLds() ? 0 : kFragments + scores) +
+           inFlight * (kPerLoad * keys * storedBytes() / 16 + converted);
+  }
 
   [[nodiscard]] double registers() const {
     const double inFlight = std::max(schedule_.stages - 1, 1);
@@ -114,14 +147,15 @@ class Costing {
     bytes += schedule_.sumsApart ? rows_ * keys_ * 4 : 0;
     bytes += schedule_.queriesInLds ? 0 : queryBytes();
     // Four fragments are on their way from LDS at any time, or are being turned.
-    bytes += 4 * lanes_ * std::max<double>(one_.rhs.size(Dim::Register) * bytes_, 16);
+    if (!readsLds())
+      bytes += 4 * lanes_ * std::max<double>(one_.rhs.size(Dim::Register) * bytes_, 16);
     if (path_ == Path::Registers)
       bytes += inFlight * fragmentBytes() * storedBytes() / (width_ * bytes_);
     if (path_ == Path::Lds)
       bytes += (inFlight + 0.5) * schedule_.tileK * storedBytes() / schedule_.waveCount();
     // Pages on their way, and the 64-bit addresses that they become.
-    const double places = looksUp() ? kFixedRegisters / 2 + 2 * keys_ / schedule_.wavesM : 0;
-    return kFixedRegisters + places + sumRegisters() + bytes / 4 / lanes_;
+    const double places = looksUp() ? kFixedRegisters / 2.0 + 2 * keys_ / schedule_.wavesM : 0;
+    return kFixedRegisters + places + sumRegisters() + bytes / 4 / lanes_ + reassemblyRegisters();
   }
 
   /// In one wave's step.
@@ -136,17 +170,23 @@ class Costing {
       return input.arithmetic + (input.type == schedule_.instruction->lhs().type ? 0 : 4) +
              (input.looksUp ? 2 : 0);
     };
-    const double turning = path_ == Path::Async ? 0 : 0.5;
+    const double turning = path_ == Path::Async || path_ == Path::Tensor ? 0 : 0.5;
     const double prologue = depth_ * perElement(problem_.key) +
                             schedule_.tileN * (perElement(problem_.value) + turning);
-    return (rows_ * keys_ * perScore + keys_ * prologue / sharers + fragmentBytes() / 16) / lanes_ +
+    return (rows_ * keys_ * perScore + keys_ * prologue / sharers +
+            (readsLds() ? 0 : fragmentBytes() / 16)) /
+               lanes_ +
            kPerStep * rows_ / one_.queries();
+  }
+
+  [[nodiscard]] double queriesPerHead() const {
+    const int64_t queries = problem_.expected.m / problem_.seen.repeats;
+    return static_cast<double>(queries);
   }
 
   /// The steps of a workgroup whose queries see so many keys.
   [[nodiscard]] double stepsFor(double seen) const {
-    const double queries = std::min<double>(
-        schedule_.tileM, static_cast<double>(problem_.expected.m / problem_.seen.repeats));
+    const double queries = std::min<double>(schedule_.tileM, queriesPerHead());
     const double edges =
         problem_.seen.slantedEdges * std::max<double>(queries, schedule_.tileK) / 2;
     const double keys = std::min(seen + edges, static_cast<double>(problem_.expected.k));
@@ -164,7 +204,7 @@ class Costing {
     const double perSimd = std::ceil(waves / architecture_.simdsPerUnit);
     const double matrix = rows_ * keys_ * width_ /
                           (one_.queries() * one_.columns() * one_.depth()) *
-                          schedule_.instruction->cycles / hertz;
+                          sustainedCycles(*schedule_.instruction) / hertz;
     const double vector = vectorInstructions() * architecture_.issueCycles / hertz;
     const bool isDirect = path_ == Path::Registers;
     const double passing =
@@ -180,8 +220,12 @@ class Costing {
                   .cacheSeconds = together * stepBytes() / fillRate / chip_.peakHertz,
                   .vectorSeconds = perSimd * vector};
 
-    const double overlap = architecture_.matrixOccupiesVectorUnit ? 1 : perSimd > 1 ? 2 : 1.2;
-    const double barriers = isDirect ? 0 : schedule_.buffers == 1 ? 2 : 1;
+    // With no barrier between them, one warpgroup's softmax runs beside another's products.
+    const bool takeTurns = path_ == Path::Tensor && perSimd > 1;
+    const double overlap = architecture_.matrixOccupiesVectorUnit && !takeTurns ? 1
+                           : perSimd > 1                                        ? 2
+                                                                                : 1.2;
+    const double barriers = isDirect || takeTurns ? 0 : schedule_.buffers == 1 ? 2 : 1;
     const double busy =
         blend(blend(step.matrixSeconds, step.vectorSeconds, overlap), step.ldsSeconds, 2) +
         barriers * kBarrierCycles / together / hertz;
@@ -212,7 +256,7 @@ class Costing {
     const PerAxis<int64_t>& sizes = problem_.expected;
     const BandShape& seen = problem_.seen;
     const double keys =
-        seen.isKnown ? std::min<double>(sizes.k, seen.longest + sizes.m / seen.repeats) : seen.mean;
+        seen.isKnown ? std::min<double>(sizes.k, seen.longest + queriesPerHead()) : seen.mean;
     const double states =
         schedule_.split == 1 ? 0 : 8 * workgroups * rowsOf(problem_, schedule_) * schedule_.tileN;
     const double perBatch = keys * storedBytes() * sizes.n / schedule_.tileN +

@@ -66,8 +66,10 @@ class LayoutPlanner {
         isDirect_(static_cast<Path>(schedule.path) == Path::Registers),
         keysPerWave_(schedule.tileK / schedule.wavesK) {
     AxisLabels queries(Dim::M, one_.queries());
+    // The waves of a warpgroup have adjacent queries.
+    if (readsLds()) queryWaves_ = queries.take(schedule.wavesM);
     queryRepeats_ = queries.take(schedule.tileM / schedule.wavesM / one_.queries());
-    queryWaves_ = queries.take(schedule.wavesM);
+    if (!readsLds()) queryWaves_ = queries.take(schedule.wavesM);
     all_.swapped = one_.swapped;
   }
 
@@ -83,6 +85,8 @@ class LayoutPlanner {
   }
 
  private:
+  [[nodiscard]] bool readsLds() const { return schedule_.instruction->readsLds(); }
+
   [[nodiscard]] Bits waves(const Bits& alongM, const Bits& alongKeys) const {
     return joined({alongM.empty() ? Bits(queryWaves_.size()) : alongM,
                    alongKeys.empty() ? Bits(log2Of(schedule_.wavesK)) : alongKeys});
@@ -90,9 +94,10 @@ class LayoutPlanner {
 
   /// Both operands of as many instructions along k as give a lane one wide read, where k has
   /// `depth` points. A sum ignores order, so that lane may have adjacent k's. But a matrix read
-  /// wants them as the instruction has them.
+  /// wants them as the instruction has them. So does a `wgmma`, which takes all that it can at
+  /// once.
   [[nodiscard]] std::pair<LinearLayout, LinearLayout> slicesOf(int depth) const {
-    const int together = std::clamp(run_ / one_.rhs.size(Dim::Register), 1,
+    const int together = std::clamp(readsLds() ? depth : run_ / one_.rhs.size(Dim::Register), 1,
                                     static_cast<int>(powerOfTwoFactor(depth / one_.depth())));
     const Bits further = AxisLabels(Dim::K, one_.depth()).take(together);
     LinearLayout lhs = one_.lhs, rhs = one_.rhs;

@@ -14,7 +14,7 @@ struct NamedMember : FieldInfo {
 constexpr std::array<std::string_view, 2> kHomes = {"registers", "lds"};
 
 constexpr auto kFields = std::to_array<NamedMember>({
-    {{"attention_side", 32}, &Schedule::side, true},
+    {{"attention_side", 64}, &Schedule::side, true},
     {{"attention_tile_m", 512}, &Schedule::tileM, true},
     {{"attention_tile_n", 1024}, &Schedule::tileN},
     {{"attention_tile_k", 512}, &Schedule::tileK, true},

@@ -1,5 +1,6 @@
 #include "kernels/attention/scheduler.h"
 
+#include "index/mapped_tensor.h"
 #include "support/arithmetic.h"
 
 namespace lanewise::attention {
@@ -23,7 +24,7 @@ std::map<int, const Instruction*> instructionsFor(const Problem& problem,
                       accepts(row, problem.value.type, problem.value.type, ElementType::F32);
     const std::optional<Orientation> way = fits ? orient(row) : std::nullopt;
     if (!way) continue;
-    const Instruction*& known = best[way->queries()];
+    const Instruction*& known = best[way->queries() * (row.readsLds() ? kWarpgroupWaves : 1)];
     if (!known || rateOf(&row) > rateOf(known)) known = &row;
   }
   double fastest = 0;
@@ -62,7 +63,7 @@ class Enumeration {
   }
 
   void varyTiles() {
-    const int side = trial_.side, fewestKeys = std::max(one_.columns(), one_.depth());
+    const int side = one_.queries(), fewestKeys = std::max(one_.columns(), one_.depth());
     const int unit = std::max(one_.columns(), 16);
     const auto columns = [&](int parts) {
       return static_cast<int>(roundUp(ceilDiv(problem_.expected.n, parts), unit));
@@ -84,6 +85,11 @@ class Enumeration {
   }
 
   [[nodiscard]] bool isWorthTrying() const {
+    // One or two warpgroups share the keys, and each has queries of its own.
+    if (trial_.instruction->readsLds() &&
+        (trial_.wavesK > 1 ||
+         (trial_.wavesM != kWarpgroupWaves && trial_.wavesM != 2 * kWarpgroupWaves)))
+      return false;
     const int64_t instructions = int64_t{trial_.tileM} * trial_.tileK *
                                  (paddedDepth(problem_, one_) + trial_.tileN) / trial_.waveCount() /
                                  (one_.queries() * one_.columns() * one_.depth());
@@ -93,14 +99,17 @@ class Enumeration {
   }
 
   void varyPipeline() {
-    vary(&Schedule::path, {0, 1, 2}, [&] {
+    vary(&Schedule::path, {0, 1, 2, 3}, [&] {
       const auto path = static_cast<Path>(trial_.path);
       if (path == Path::Async && !(canCopy(problem_.key) && canCopy(problem_.value))) return;
+      if (path == Path::Tensor && !(hasTensorMap(problem_.key) && hasTensorMap(problem_.value)))
+        return;
       if (path == Path::Registers && trial_.wavesM > 1) return;
       const std::vector<int> early = path == Path::Registers ? std::vector{2, 3} : std::vector{2};
       vary(&Schedule::stages, early, [&] {
         const bool isRing = path != Path::Registers && trial_.stages > 1;
-        vary(&Schedule::buffers, isRing ? std::vector{1, 2} : std::vector{1}, [&] {
+        const int fewest = path == Path::Tensor ? 2 : 1;
+        vary(&Schedule::buffers, isRing ? std::vector{fewest, fewest + 1} : std::vector{1}, [&] {
           if (path == Path::Async && trial_.buffers < trial_.stages) return;
           if (!isRing && trial_.buffers > 1) return;
           vary(&Schedule::queriesInLds, {0, 1},
@@ -117,12 +126,15 @@ class Enumeration {
     return problem_.key.looksUp && isFew && !isLenient_ ? std::vector{0} : std::vector{0, 1};
   }
 
+  [[nodiscard]] bool isAsStored(const Input& input) const {
+    return input.reads.size() == 1 && input.arithmetic == 0 && !input.looksUp &&
+           input.reads[0].type == trial_.instruction->lhs().type;
+  }
+
   /// A copy straight into LDS changes nothing on the way, and each lane takes whole 16 bytes.
   [[nodiscard]] bool canCopy(const Input& input) const {
     const Architecture& architecture = *target_.architecture;
-    if (architecture.narrowestAsyncCopy == 0 || input.reads.size() != 1 || input.arithmetic > 0 ||
-        input.looksUp || input.reads[0].type != trial_.instruction->lhs().type ||
-        problem_.addressBits != 32)
+    if (architecture.narrowestAsyncCopy == 0 || !isAsStored(input) || problem_.addressBits != 32)
       return false;
     const bool isKey = &input == &problem_.key;
     const auto [axis, run] = runOf(problem_, input, Axis::N, architecture);
@@ -131,6 +143,15 @@ class Enumeration {
            run.length * bytesOf(input.type) == 16 &&
            !run.straddles(isKey ? problem_.depth : problem_.extents.n) &&
            width * trial_.tileK >= int64_t{run.length} * architecture.waveSize * trial_.waveCount();
+  }
+
+  [[nodiscard]] bool hasTensorMap(const Input& input) const {
+    if (!trial_.instruction->readsLds() || !isAsStored(input) || problem_.vectorBytes != 16)
+      return false;
+    const PerAxis<Polynomial> ofKeys = {.n = problem_.extents.k, .k = problem_.depth};
+    return mappedTensorOf(input.reads[0], Axis::N,
+                          &input == &problem_.key ? ofKeys : problem_.extents)
+        .has_value();
   }
 
   /// Tries as many slices as fill the units once, twice and so on.

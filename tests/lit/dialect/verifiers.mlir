@@ -169,5 +169,5 @@ lw.arrive %in[%i] of 2 : memref<?xf16>
 // expected-error @+1 {{lw.stage, which is for an op that moves a tile}}
 lw.zeros {lw.stage = 1} : !a
 
-// expected-error @+1 {{needs lw.path to hold lds, async or registers}}
+// expected-error @+1 {{needs lw.path to hold lds, async, registers or tensor}}
 lw.convert_layout %a {lw.path = "fast"} : !a -> !a

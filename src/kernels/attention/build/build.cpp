@@ -97,7 +97,8 @@ Status build(mlir::func::FuncOp kernel, const Problem& problem, const Schedule& 
   lw::setConfig(kernel, {.waves = schedule.waveCount(),
                          .addressBits = problem.addressBits,
                          .vectorBytes = problem.vectorBytes,
-                         .weaves = static_cast<Path>(schedule.path) != Path::Registers,
+                         .weaves = static_cast<Path>(schedule.path) != Path::Registers &&
+                                   !schedule.instruction->readsLds(),
                          .sumsApart = schedule.sumsApart != 0});
   return {};
 }

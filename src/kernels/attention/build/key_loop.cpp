@@ -4,6 +4,7 @@
 #include "kernels/attention/build/operand.h"
 #include "kernels/attention/build/softmax.h"
 #include "target/conversions.h"
+#include "target/decoding.h"
 
 namespace lanewise::attention {
 namespace {
@@ -23,6 +24,10 @@ class KeyLoop {
         rows_(layouts_.scores.reduced(Dim::Lane)) {
     if (layouts_.query.fragments.extent(Axis::K) != site.problem.depth)
       depthLimit_ = site.problem.depth;
+    // A tensor map has the whole extents, whether or not a tile can hang over them.
+    valueLimits_ = path_ == Path::Tensor ? site.problem.extents : site.limits;
+    keyLimits_ = {.n = valueLimits_.k,
+                  .k = path_ == Path::Tensor ? site.problem.depth : depthLimit_};
   }
 
   State build() {
@@ -59,6 +64,15 @@ class KeyLoop {
                                     .hoistsLoads = false},
                                    &region == &op_.getValue() ? Axis::N : Axis::K);
     if (lw::tileOf(tile).getElementType() == site_.operandType()) return tile;
+    // Element by element, ptxas would hold each step of each conversion in a register of its own.
+    const Architecture& architecture = *site_.target.architecture;
+    const Decoding codes{*elementTypeOf(lw::tileOf(tile).getElementType()), Encoding::Float};
+    if (architecture.isReassembled &&
+        costOf(codes, schedule_.instruction->lhs().type, architecture)) {
+      return lw::DecodeOp::create(
+          tiles_, lw::TileType::get(op_.getContext(), site_.operandType(), layouts.loaded),
+          nameOf(Encoding::Float), tile, Value(), Value());
+    }
     return site_.each([&](const Number& element) { return widened(element); }, tile);
   }
 
@@ -86,6 +100,7 @@ class KeyLoop {
 
   /// A tile is in flight for `stages` - 1 steps, and then perhaps waits one step in LDS.
   [[nodiscard]] int loadStage() const {
+    if (path_ == Path::Tensor) return 0;
     return schedule_.stages - (path_ == Path::Lds && schedule_.stages > 1 ? 0 : 1);
   }
 
@@ -94,7 +109,7 @@ class KeyLoop {
     lw::setPath(fragments, path_);
     if (path_ != Path::Registers) {
       lw::setNumber(fragments, lw::kSlots, schedule_.buffers);
-      lw::setNumber(fragments, lw::kStage, schedule_.stages > 1 ? 1 : 0);
+      lw::setNumber(fragments, lw::kStage, schedule_.stages > 1 && path_ != Path::Tensor ? 1 : 0);
     }
     return fragments;
   }
@@ -104,8 +119,7 @@ class KeyLoop {
   Value loadKeys(const Index& step) {
     const Origin origin{.batch = work_.origin.batch,
                         .n = min(step, work_.steps.end - 1) * schedule_.tileK};
-    return toFragments(padded(load(op_.getKey(), layouts_.key, origin,
-                                   {.n = site_.limits.k, .k = depthLimit_}, loadStage())),
+    return toFragments(padded(load(op_.getKey(), layouts_.key, origin, keyLimits_, loadStage())),
                        layouts_.key);
   }
 
@@ -113,7 +127,7 @@ class KeyLoop {
     const Index real = site_.problem.value.looksUp ? min(step, work_.steps.end - 1) : step;
     const Origin origin{work_.origin.batch, 0, work_.origin.n, real * schedule_.tileK};
     const Value loaded = load(op_.getValue(), layouts_.value, origin,
-                              {.n = site_.limits.n, .k = site_.limits.k}, loadStage());
+                              {.n = valueLimits_.n, .k = valueLimits_.k}, loadStage());
     lw::ConvertLayoutOp fragments = toFragments(loaded, layouts_.value);
     fragments->setAttr(lw::kFill, tiles_.getZeroAttr(site_.operandType()));
     return fragments;
@@ -195,6 +209,7 @@ class KeyLoop {
   Path path_;
   TileLayout rows_;        ///< Of a value that each wave has for each of its queries.
   Polynomial depthLimit_;  ///< 0 unless a tile is deeper than a key.
+  PerAxis<Polynomial> keyLimits_, valueLimits_;
   Value firstKeys_, keyCounts_;
 };
 

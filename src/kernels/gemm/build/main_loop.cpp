@@ -93,7 +93,9 @@ class MainLoop {
     mlir::Region& region = prologueOf(op_, rows);
     FusionSite site = siteOf(rows, layouts.loaded, origin, loadStage(rows));
     site.arguments = arguments;
-    site.hoistsLoads = schedule_.path(rows) != Path::Async;
+    site.hoistsLoads = schedule_.path(rows) != Path::Async && schedule_.path(rows) != Path::Tensor;
+    // A tensor map has the whole extents, whether or not a tile can hang over them.
+    if (schedule_.path(rows) == Path::Tensor) site.limits = problem_.extents;
     const Tiles loaded =
         decodesLate(rows) ? FusedTiles(tiles_, site).of(mlir::ValueRange(codesOf(region)))
         : problem_.operand(rows).scale ? FusedTiles(tiles_, site).widened(valueOf(rows))
@@ -163,7 +165,7 @@ class MainLoop {
     lw::setPath(fragments, path);
     if (path != Path::Registers) {
       lw::setNumber(fragments, lw::kSlots, schedule_.ldsBuffers);
-      lw::setNumber(fragments, lw::kStage, schedule_.stages > 1 ? 1 : 0);
+      lw::setNumber(fragments, lw::kStage, schedule_.stages > 1 && path != Path::Tensor ? 1 : 0);
     }
     return fragments;
   }
@@ -177,15 +179,15 @@ class MainLoop {
 
   /// A tile is in flight for `stages` - 1 steps, and then perhaps waits one step in LDS.
   [[nodiscard]] int loadStage(Axis rows) const {
-    if (schedule_.stages == 1) return 0;
     const Path path = schedule_.path(rows);
+    if (schedule_.stages == 1 || path == Path::Tensor) return 0;
     if (path == Path::Async) return plan_.copyStage;
     return schedule_.stages - (path == Path::Lds ? 0 : 1);
   }
 
   Value slice(Value fragments, const TileLayout& layout, int number) {
     lw::SliceOp part = tiles_.slice(fragments, layout, Axis::K, number * layout.extent(Axis::K));
-    if (number == 0 && schedule_.prefetchFragments &&
+    if (number == 0 && schedule_.prefetchFragments && !plan_.readsLds() &&
         lw::pathOf(fragments.getDefiningOp<lw::ConvertLayoutOp>()) != Path::Registers)
       lw::setNumber(part, lw::kStage, 1);
     return part;
@@ -198,6 +200,8 @@ class MainLoop {
       loop->setAttr(lw::kKLimit, lw::IndexAttr::get(op_.getContext(), limits_.k));
     lw::setSteps(loop, work.stepCount);
     if (schedule_.drain) loop->setAttr(lw::kDrain, tiles_.getUnitAttr());
+    if (schedule_.prefetchFragments && plan_.readsLds())
+      loop->setAttr(lw::kOverlaps, tiles_.getUnitAttr());
     const PerAxis<int>& tile = schedule_.tile;
     const int64_t perWave =
         int64_t{tile.m} * tile.n * tile.k * loop.getNumResults() / schedule_.waveCount();
@@ -235,7 +239,7 @@ lw::KernelConfig configOf(const Facts& facts, const Schedule& schedule, const Pl
           .addressBits = schedule.addressBits,
           .vectorBytes = schedule.vectorBytes,
           // With one stage, each part of a trip needs the one before.
-          .interleaves = schedule.stages > 1,
+          .interleaves = schedule.stages > 1 && !plan.readsLds(),
           .productsPerBurst = slicesPerBurst(facts.architecture, schedule, plan.slices),
           .sumsApart = plan.sumsApart};
 }

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "kernels/gemm/scheduling/grid.h"
+#include "kernels/gemm/scheduling/nvidia_cost.h"
 #include "kernels/gemm/scheduling/step_cost.h"
 #include "kernels/gemm/scheduling/streaming.h"
 #include "kernels/gemm/scheduling/terms.h"
@@ -524,14 +525,16 @@ const Terms& fittedTerms() {
 Estimate estimate(const Facts& facts, const Schedule& schedule, const Plan& plan,
                   const Terms& terms) {
   if (!plan.instruction) return estimateElementwise(facts);
-  Estimate result = estimateProduct(facts, schedule, plan, terms);
+  Estimate result = facts.architecture.isReassembled
+                        ? estimateForNvidia(facts, schedule, plan)
+                        : estimateProduct(facts, schedule, plan, terms);
   if (facts.problem.folding.folds > 0) result.seconds += foldingSeconds(facts, schedule, result);
   if (plan.maySpill) result.seconds *= 2;
   // ptxas orders a loop as it likes, so only an asynchronous copy is sure to stay trips ahead. It
   // also needs a move for each register of a wide load that feeds `mma`. The factor is a guess.
   for (const Axis rows : kRowAxes) {
     if (facts.architecture.isReassembled && schedule.path(rows) != Path::Async &&
-        !facts.operands[rows].packed) {
+        schedule.path(rows) != Path::Tensor && !facts.operands[rows].packed) {
       result.seconds *= 1.25;
     }
   }

@@ -2,7 +2,9 @@
 
 #include <cmath>
 
+#include "index/mapped_tensor.h"
 #include "support/arithmetic.h"
+#include "target/warpgroup.h"
 
 namespace lanewise::gemm {
 namespace {
@@ -95,6 +97,8 @@ Facts::Facts(const Problem& problem, const Target& target, int vectorBytes)
   for (const Axis rows : kRowAxes) {
     operands[rows] = streamOf(problem.operand(rows).reads, {Axis::K, rows}, problem, rules,
                               architecture.cacheLineBytes);
+    operands[rows].isTensor = operands[rows].main != nullptr && hasWarpgroups(architecture) &&
+                              mappedTensorOf(*operands[rows].main, rows, problem.extents);
     if (const auto& scale = problem.operand(rows).scale)
       scales[rows] = orderOf(*scale, rows, problem, rules);
   }

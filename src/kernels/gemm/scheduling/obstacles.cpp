@@ -22,6 +22,10 @@ Failure describe(Obstacle obstacle, const Facts& facts, const Schedule& schedule
     case Obstacle::Waves:
       return badInput("{} cannot form a workgroup", grid)
           .note("use powers of two, and at most {} waves", kMaxThreads / architecture.waveSize);
+    case Obstacle::Warpgroups:
+      return badInput("{} cannot run on {} with these paths", schedule.instruction, grid)
+          .note("it needs 4 or 8 waves, all along {}, and both operands in LDS",
+                schedule.swapOperands ? "n" : "m");
     case Obstacle::Tile:
       return badInput("{} is not a whole number of {} for each of {}", shape, schedule.instruction,
                       grid);
@@ -51,7 +55,16 @@ Failure describe(Obstacle obstacle, const Facts& facts, const Schedule& schedule
     case Obstacle::Pipeline:
       return badInput("stages={} does not go with lds_buffers={} and these paths", schedule.stages,
                       schedule.ldsBuffers)
-          .note("one stage has one buffer and prefetches nothing; an async path needs two buffers");
+          .note("{}", plan.readsLds() && schedule.prefetchFragments && schedule.stages > 1
+                          ? "for wgmma, prefetch_fragments needs three buffers, or two with tensor "
+                            "copies alone, and neither fp8 nor scaled sums"
+                          : "one stage has one buffer and prefetches nothing; an async path needs "
+                            "two buffers");
+    case Obstacle::TensorCopy:
+      return badInput("this operand cannot come by tensor copies on {}", architecture.name)
+          .note(
+              "that needs a wgmma of sm_90a, no prologue, and evenly spaced rows that are aligned "
+              "to 16 bytes");
     case Obstacle::AsyncCopy:
       return badInput("this operand cannot be copied straight into LDS on {}", architecture.name)
           .note("{}",

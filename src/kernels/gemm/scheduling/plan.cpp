@@ -4,8 +4,10 @@
 
 #include "kernels/gemm/scheduling/register_estimate.h"
 #include "kernels/gemm/scheduling/scales.h"
+#include "kernels/gemm/scheduling/warpgroups.h"
 #include "support/arithmetic.h"
 #include "target/lds_instructions.h"
+#include "target/warpgroup.h"
 
 namespace lanewise::gemm {
 namespace {
@@ -73,10 +75,14 @@ Obstacle planTiles(const Facts& facts, const Schedule& schedule, Plan& plan) {
     return Obstacle::Tile;
 
   const int steps = schedule.tile.k / depth;
+  // An instruction that reads LDS itself takes k as it lies there, and as much of it as it can.
+  const int deepest = plan.readsLds() ? deepestSlice(instruction, steps) : steps;
   const int bits = bitsOf(instruction.rhs().type);
   const bool readsMatrices =
       instruction.signature != Signature::Fma && hasMatrixRead(facts.architecture, bits, false);
-  if (directSpan > 0 || !readsMatrices) {
+  if (plan.readsLds()) {
+    plan.instructionsPerSlice = deepest;
+  } else if (directSpan > 0 || !readsMatrices) {
     plan.runAlongK = std::max(directSpan, 8 * kWidestLdsAccess / bits);
     int wanted = plan.runAlongK / instruction.rhs().layout.size(Dim::Register);
     // Where reading is all there is to do, a wave takes whole cache lines, in adjacent loads.
@@ -91,7 +97,7 @@ Obstacle planTiles(const Facts& facts, const Schedule& schedule, Plan& plan) {
   }
   // Operands of different widths hold different k's in a lane, so no run is common to both.
   if (bitsOf(instruction.lhs().type) != bits) plan.runAlongK = 0;
-  const Obstacle obstacle = planSlices(facts, schedule, steps, plan);
+  const Obstacle obstacle = planSlices(facts, schedule, deepest, plan);
   plan.slices = steps / plan.instructionsPerSlice;
   return obstacle;
 }
@@ -112,11 +118,12 @@ Obstacle planOperand(const Facts& facts, const Schedule& schedule, Axis rows, Pl
   PerAxis<int> tile = schedule.tile;
   const int parts = partsAlong(facts.problem, rows);
   tile[rows] /= parts;
+  operand.ldsBytes = parts * tile[rows] * tile.k * operand.stagedBits / 8;
+  if (schedule.path(rows) == Path::Tensor) return Obstacle::None;
   const int threads = threadsOf(facts, schedule);
   const int linear = powerOfTwoFactor(tile[rows]) * powerOfTwoFactor(tile.k) / threads;
   if (linear == 0) return Obstacle::SmallOperand;
   operand.tileElements = parts * tile[rows] * tile.k / threads;
-  operand.ldsBytes = parts * tile[rows] * tile.k * operand.stagedBits / 8;
   operand.span = std::min<int>({stream.span, linear, int(powerOfTwoFactor(tile[stream.axis]))});
   if (operand.span * operand.stagedBits < 8) return Obstacle::SmallOperand;
   if (stream.axis != Axis::K) {
@@ -139,7 +146,9 @@ Obstacle planOperand(const Facts& facts, const Schedule& schedule, Axis rows, Pl
 /// With two buffers, copies that wait for a free one have less than a step in which to start and to
 /// arrive, and the cache idles meanwhile. So copies in lane order replace what their own step has
 /// just read. NVIDIA's go out together, and gain nothing by that.
-int copyStageOf(const Architecture& architecture, const Schedule& schedule) {
+int copyStageOf(const Architecture& architecture, const Schedule& schedule, const Plan& plan) {
+  // The products of the step before may still be reading its buffer.
+  if (plan.readsLds() && schedule.prefetchFragments) return schedule.ldsBuffers - 2;
   const bool replaces = architecture.copiesInLaneOrder && schedule.ldsBuffers == 2;
   return schedule.ldsBuffers - (replaces ? 0 : 1);
 }
@@ -176,8 +185,8 @@ void planResult(const Facts& facts, const Schedule& schedule, Plan& plan) {
   const OperandPlan& operand = plan.operands[columns];
   const LinearLayout& result = plan.instruction->result().layout;
   const Dim dim = fragmentFor(*plan.instruction, schedule.swapOperands, columns).second;
-  plan.interleavesResult =
-      !facts.result.packed && schedule.path(columns) != Path::Registers && !operand.transposingRead;
+  plan.interleavesResult = !facts.result.packed && schedule.path(columns) != Path::Registers &&
+                           !operand.transposingRead && !plan.readsLds();
   plan.bandRows = bandRowsOf(facts, schedule, plan);
   const int64_t sums =
       ceilDiv(int64_t{schedule.tile.m} * schedule.tile.n * bitsOf(facts.problem.accumulator) / 8,
@@ -214,7 +223,13 @@ bool fitRegisters(const Architecture& architecture, const Schedule& schedule, in
   const int allocated = static_cast<int>(roundUp(plan.registers, architecture.registerGranule));
   const int wavesPerSimd =
       std::min(architecture.registersPerSimd / allocated, architecture.maxWavesPerSimd);
-  plan.workgroupsPerUnit = wavesPerSimd * architecture.simdsPerUnit / schedule.waveCount();
+  plan.workgroupsPerUnit =
+      wavesPerSimd * architecture.simdsPerUnit / (schedule.waveCount() + plan.loaderWaves);
+  if (const LoaderShare share = loaderBeside(schedule.waveCount());
+      plan.loaderWaves > 0 && share.ownRegisters > 0) {
+    plan.workgroupsPerUnit = 1;
+    return plan.registers <= share.otherRegisters;
+  }
   const int general = plan.sumsApart ? others
                       : inOwnFile    ? others + std::min(kRoomForSums, sums)
                                      : plan.registers;
@@ -230,8 +245,10 @@ bool isSmallest(const Schedule& schedule, const Plan& plan) {
 
 Obstacle planResources(const Facts& facts, const Schedule& schedule, Plan& plan) {
   const Architecture& architecture = facts.architecture;
-  plan.ldsBytes =
-      std::max(plan.operandLdsBytes(schedule), epilogueLdsBytes(facts, schedule, plan.bandRows));
+  const int epilogue = epilogueLdsBytes(facts, schedule, plan.bandRows);
+  plan.ldsBytes = plan.readsLds() ? warpgroupLdsBytes(facts, schedule, plan, epilogue)
+                                  : std::max(plan.operandLdsBytes(schedule), epilogue);
+  if (schedule.uses(Path::Tensor)) plan.loaderWaves = loaderBeside(schedule.waveCount()).waves;
   if (plan.ldsBytes > architecture.ldsBytesPerWorkgroup) return Obstacle::Lds;
 
   plan.accumulatorRegisters = plan.operands.m.repeats * plan.operands.n.repeats *
@@ -273,6 +290,16 @@ bool allowsCopies(const Facts& facts, const Schedule& schedule, Axis rows, int e
            8 * traffic.mainBytesPerPoint == bitsOf(source.codes->decoding.codes);
   return source.arithmetic == 0 && source.reads.size() == 1 &&
          8 * traffic.mainBytesPerPoint == elementBits && bitsOf(source.type) == elementBits;
+}
+
+Obstacle checkPath(const Facts& facts, const Schedule& schedule, const Plan& plan, Axis rows) {
+  const Path path = schedule.path(rows);
+  if (path != Path::Async && path != Path::Tensor) return Obstacle::None;
+  const bool copies = allowsCopies(facts, schedule, rows, plan.operands[rows].elementBits) &&
+                      (!plan.readsLds() || isReadyAsCopied(facts, plan, rows));
+  if (path == Path::Async) return copies ? Obstacle::None : Obstacle::AsyncCopy;
+  return copies && plan.readsLds() && allowsTensorCopies(facts, rows) ? Obstacle::None
+                                                                      : Obstacle::TensorCopy;
 }
 
 Obstacle checkFields(const Facts& facts, const Schedule& schedule) {
@@ -339,19 +366,20 @@ Obstacle makePlan(const Facts& facts, const Schedule& schedule, Plan& plan) {
   }
   if (!facts.problem.multiplies()) return checkFields(facts, schedule);
   if (!plan.instruction) return Obstacle::Instruction;
+  if (plan.readsLds() && !formsWarpgroups(schedule)) return Obstacle::Warpgroups;
   Obstacle obstacle = planTiles(facts, schedule, plan);
   if (obstacle == Obstacle::None) obstacle = checkFields(facts, schedule);
+  if (obstacle == Obstacle::None && plan.readsLds() && schedule.prefetchFragments &&
+      !allowsOverlap(schedule, plan))
+    return Obstacle::Pipeline;
   for (const Axis rows : kRowAxes) {
-    if (obstacle == Obstacle::None && schedule.path(rows) == Path::Async &&
-        !allowsCopies(facts, schedule, rows, plan.operands[rows].elementBits)) {
-      obstacle = Obstacle::AsyncCopy;
-    }
+    if (obstacle == Obstacle::None) obstacle = checkPath(facts, schedule, plan, rows);
   }
   for (const Axis rows : kRowAxes) {
     if (obstacle == Obstacle::None) obstacle = planOperand(facts, schedule, rows, plan);
   }
   if (obstacle != Obstacle::None) return obstacle;
-  plan.copyStage = copyStageOf(facts.architecture, schedule);
+  plan.copyStage = copyStageOf(facts.architecture, schedule, plan);
   planResult(facts, schedule, plan);
   return planResources(facts, schedule, plan);
 }

@@ -23,6 +23,7 @@ struct TensorOrder {
   int alignment = 1;           ///< Of the starts of rows, in bytes, up to a cache line.
   int cacheSets = kCacheSets;  ///< Of the L1, those that the starts of rows fall in.
   bool packed = false;         ///< Neighbouring rows share cache lines.
+  bool isTensor = false;       ///< Whether a tensor map can describe it.
   bool gathered = false;       ///< Addresses must be worked out afresh in every K step.
 
   /// The blocks that each of a row's successive runs touches, on average.
@@ -97,6 +98,7 @@ struct Plan {
   /// How many steps early a copy into LDS starts. If that is as many as there are buffers, each
   /// step has a second barrier.
   int copyStage = 0;
+  int loaderWaves = 0;  ///< As in `lw::KernelConfig`.
   int accumulatorRegisters = 0;
   bool sumsApart = false;  ///< As in `lw::KernelConfig`.
   int registers = 0;       ///< An estimate.
@@ -108,6 +110,7 @@ struct Plan {
     const int scales = operands.m.scale.ldsBytes + operands.n.scale.ldsBytes;
     return (operands.m.ldsBytes + operands.n.ldsBytes + scales) * schedule.ldsBuffers;
   }
+  [[nodiscard]] bool readsLds() const { return instruction != nullptr && instruction->readsLds(); }
   [[nodiscard]] bool addsScaledSums() const { return scaleUnit > 0 && !scalesInInstruction; }
 };
 
@@ -116,6 +119,7 @@ enum class Obstacle {
   None,
   Instruction,
   Waves,
+  Warpgroups,
   Tile,
   Scales,
   Padding,
@@ -125,6 +129,7 @@ enum class Obstacle {
   Pipeline,
   Drain,
   AsyncCopy,
+  TensorCopy,
   SmallOperand,
   Lds,
   Registers,

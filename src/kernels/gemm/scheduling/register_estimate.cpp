@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/gemm/scheduling/warpgroups.h"
+#include "target/warpgroup.h"
+
 namespace lanewise::gemm {
 namespace {
 
@@ -15,6 +18,7 @@ bool converts(const TensorOrder& traffic, const OperandPlan& operand) {
 double loadRegisters(const Facts& facts, const Schedule& schedule, const Plan& plan, Axis rows) {
   const OperandPlan& operand = plan.operands[rows];
   const TensorOrder& traffic = facts.operands[rows];
+  if (schedule.path(rows) == Path::Tensor) return 0;
   const double loads = static_cast<double>(operand.tileElements) / operand.span;
   const double perLoad = std::ceil(operand.span * traffic.mainBytesPerPoint / kRegisterBytes);
   const int steps = std::max(schedule.stages - 1, 1);
@@ -89,9 +93,20 @@ double reassemblyRegisters(const Schedule& schedule, const Plan& plan, double sl
   return std::max(32, depth / 4) + 3 * slice;
 }
 
+/// A `wgmma` needs none for its operands. ptxas takes the epilogue a few sums at a time.
+int warpgroupRegisters(const Facts& facts, const Schedule& schedule, const Plan& plan) {
+  double loop = 28 + scaleRegisters(schedule, plan);
+  for (const Axis rows : kRowAxes) loop += loadRegisters(facts, schedule, plan, rows);
+  const int width = schedule.tile[otherRows(stackedAxis(schedule.swapOperands))];
+  if (addsApart(plan)) loop += std::min(width, kWidestShortSum) / 2.0;
+  const auto reads = static_cast<int>(facts.problem.epilogue.reads.size());
+  return std::max(static_cast<int>(loop), 40 + std::min(plan.accumulatorRegisters / 4, 32) * reads);
+}
+
 }  // namespace
 
 int estimateRegisters(const Facts& facts, const Schedule& schedule, const Plan& plan) {
+  if (plan.readsLds()) return warpgroupRegisters(facts, schedule, plan);
   double total = 20;
   PerAxis<double> slice;
   for (const Axis rows : kRowAxes) {
@@ -118,6 +133,10 @@ int registerMargin(const Facts& facts, const Schedule& schedule, const Plan& pla
       const OperandPlan& operand = plan.operands[rows];
       if (schedule.path(rows) == Path::Async) copies += operand.tileElements / operand.span;
     }
+    // It widens the fp8 of a whole step at once.
+    if (plan.instruction->isWidenedByAssembler && plan.slices > 4 &&
+        plan.accumulatorRegisters >= 32)
+      return facts.architecture.registersPerWave;
     // It also unrolls the loops that add up a split, and with two of them it runs out.
     return 4 * std::max(0, copies - (schedule.waveCount() == 1 ? 12 : 24)) +
            (schedule.splitGroups > 1 ? 2 * plan.partialsAtOnce * plan.accumulatorRegisters : 0);

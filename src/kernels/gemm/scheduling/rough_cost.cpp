@@ -2,6 +2,7 @@
 #include "kernels/gemm/scheduling/cost.h"
 #include "kernels/gemm/scheduling/step_cost.h"
 #include "support/arithmetic.h"
+#include "target/rates.h"
 
 namespace lanewise::gemm {
 namespace {
@@ -21,7 +22,7 @@ double roughEstimate(const Facts& facts, const Tiling& tiling) {
   const double perUnit = ceilDiv(workgroups, facts.chip.units);
   const double depth = roundUp(ceilDiv(extents.k, tiling.splitK), instruction.k());
   const double face = double(tile.m) * tile.n;
-  const double matrix = face * instruction.cycles / architecture.simdsPerUnit /
+  const double matrix = face * sustainedCycles(instruction) / architecture.simdsPerUnit /
                         (instruction.m() * instruction.n() * instruction.k());
   double cache = 0;
   double lds = 0;
@@ -30,7 +31,8 @@ double roughEstimate(const Facts& facts, const Tiling& tiling) {
     memory +=
         double(extents.batch) * extents[rows] * extents.k * facts.operands[rows].bytesPerPoint;
     const double bytes = tile[rows] * facts.operands[rows].bytesPerPoint;
-    const int readers = tiling.waves[otherRows(rows)];
+    const int readers =
+        tiling.waves[otherRows(rows)] / (instruction.readsLds() ? kWarpgroupWaves : 1);
     cache += bytes * std::min(1.0, double(extents[rows]) / tile[rows]) / kFillBytesPerCycle;
     if (readers > 1) lds += bytes * (readers + 1) / (4 * architecture.ldsReads.bytes16.banks);
   }

@@ -45,6 +45,7 @@ struct Schedule {
 
   /// Of the operand whose rows lie along `rows`.
   [[nodiscard]] Path path(Axis rows) const { return rows == Axis::M ? lhsPath : rhsPath; }
+  [[nodiscard]] bool uses(Path path) const { return lhsPath == path || rhsPath == path; }
   [[nodiscard]] bool isNonTemporal(Axis rows) const {
     return nonTemporal == NonTemporal::Both ||
            nonTemporal == (rows == Axis::M ? NonTemporal::Lhs : NonTemporal::Rhs);

@@ -56,7 +56,8 @@ class Enumerator {
     const int line = std::max(depth, (areNarrow ? 2048 : 1024) / bits);
     const int waves = breadth == Breadth::All ? kMostWaves : facts_.architecture.simdsPerUnit;
     Values waveCounts = {1};
-    while (waveCounts.back() * tiling.waves.m * tiling.waves.n < waves &&
+    while (!tiling.instruction->readsLds() &&
+           waveCounts.back() * tiling.waves.m * tiling.waves.n < waves &&
            waveCounts.back() * depth < extents_.k) {
       waveCounts.push_back(2 * waveCounts.back());
     }
@@ -111,7 +112,7 @@ class Enumerator {
       if (!constraints_[field])
         schedule.padded[axis] = needsPadding(facts_.problem, schedule, axis);
     }
-    const Obstacle obstacle = makePlan(facts_, schedule, candidate.plan);
+    const Obstacle obstacle = plan(candidate);
     if (obstacle != Obstacle::None) {
       // Of those that got as far, the one that asks for least.
       const int need =
@@ -192,6 +193,23 @@ class Enumerator {
   }
 
  private:
+  /// A loader that goes on to the next tile fills its ring while this one is stored. Where several
+  /// workgroups share a unit, they cover for one another instead.
+  Obstacle plan(Candidate& candidate) const {
+    Schedule& schedule = candidate.schedule;
+    if (constraints_[Field::Persistent]) return makePlan(facts_, schedule, candidate.plan);
+    schedule.persistent = 0;
+    const Obstacle obstacle = makePlan(facts_, schedule, candidate.plan);
+    if (obstacle != Obstacle::None || !schedule.uses(Path::Tensor) || schedule.splitK > 1 ||
+        candidate.plan.workgroupsPerUnit > 1 || facts_.problem.skipsBatches ||
+        Grid(facts_, schedule, candidate.plan).workgroups <= facts_.chip.units)
+      return obstacle;
+    schedule.persistent = 1;
+    if (makePlan(facts_, schedule, candidate.plan) == Obstacle::None) return Obstacle::None;
+    schedule.persistent = 0;
+    return makePlan(facts_, schedule, candidate.plan);
+  }
+
   /// Whether each part of the rhs has too few elements for a lane to load a whole vector of it,
   /// where the parts together would have enough. Twice the loads then go through the L1.
   [[nodiscard]] bool partsNarrowLoads(const Candidate& candidate) const {
@@ -199,7 +217,7 @@ class Enumerator {
     const int span = candidate.plan.operands.n.span;
     const int threads = schedule.waveCount() * facts_.architecture.waveSize;
     return facts_.problem.parts > 1 && schedule.rhsPath != Path::Registers &&
-           span < facts_.operands.n.span &&
+           schedule.rhsPath != Path::Tensor && span < facts_.operands.n.span &&
            powerOfTwoFactor(schedule.tile.n) * powerOfTwoFactor(schedule.tile.k) > span * threads;
   }
 
@@ -213,13 +231,18 @@ class Enumerator {
            span * bitsOf(codes->decoding.codes) < 8 * kRegisterBytes;
   }
 
-  [[nodiscard]] Values paths(const Schedule& schedule, Axis rows) const {
+  [[nodiscard]] Values paths(const Candidate& candidate, Axis rows) const {
+    const Schedule& schedule = candidate.schedule;
     const TensorOrder& stream = facts_.operands[rows];
     const bool oneReader = schedule.waves[otherRows(rows)] == 1 && stream.axis == Axis::K;
     const bool direct = oneReader || stream.packed || extents_[rows] <= 16;
     Values found = {static_cast<int>(Path::Lds)};
     if (facts_.architecture.narrowestAsyncCopy > 0) found.push_back(static_cast<int>(Path::Async));
-    if (direct) found.push_back(static_cast<int>(Path::Registers));
+    if (candidate.plan.readsLds()) {
+      if (stream.isTensor) found.push_back(static_cast<int>(Path::Tensor));
+    } else if (direct) {
+      found.push_back(static_cast<int>(Path::Registers));
+    }
     return options(constraints_, rows == Axis::M ? Field::LhsPath : Field::RhsPath, found);
   }
 
@@ -232,8 +255,8 @@ class Enumerator {
 
   void forEachPath(Candidate& candidate, Breadth breadth, const Visitor& visit) {
     Schedule& schedule = candidate.schedule;
-    const Values lhsPaths = paths(schedule, Axis::M);
-    const Values rhsPaths = paths(schedule, Axis::N);
+    const Values lhsPaths = paths(candidate, Axis::M);
+    const Values rhsPaths = paths(candidate, Axis::N);
     for (const int lhs : lhsPaths) {
       for (const int rhs : rhsPaths) {
         schedule.lhsPath = static_cast<Path>(lhs);
@@ -251,14 +274,16 @@ class Enumerator {
       return int(schedule.lhsPath == path) + int(schedule.rhsPath == path);
     };
     const bool staged = count(Path::Registers) < 2 && constraints_[Field::Stages] != 1;
-    const Values stages = count(Path::Async) == 2      ? Values{2}
-                          : count(Path::Registers) > 0 ? Values{5, 3, 2}
-                                                       : Values{3, 2};
+    const Values stages = count(Path::Async) + count(Path::Tensor) == 2 ? Values{2}
+                          : count(Path::Registers) > 0                  ? Values{5, 3, 2}
+                                                                        : Values{3, 2};
     Values buffers = !staged ? Values{1} : count(Path::Async) > 0 ? Values{3, 4, 2} : Values{2, 1};
     // A long ring of short steps covers latency best, where copies can be spread over a step.
     if (staged && count(Path::Async) > 0 && facts_.architecture.copiesInLaneOrder &&
         breadth == Breadth::All)
       buffers.push_back(6);
+    if (staged && candidate.plan.readsLds())
+      buffers = count(Path::Lds) == 2 ? Values{3, 2} : Values{8, 6, 5, 4, 3, 2};
     const Values prefetches = staged ? Values{1, 0} : Values{0};
     const Values promotions =
         schedule.waves.k > 1 || breadth == Breadth::Usual ? Values{0} : Values{0, 1};
@@ -318,7 +343,11 @@ Status settleAddresses(const Problem& problem, const Target& target, bool forced
 
 std::vector<std::pair<const Instruction*, bool>> usableInstructions(
     const Problem& problem, const Target& target, const Constraints& constraints) {
-  return instructionsFor(Facts(problem, target, 16), constraints);
+  auto usable = instructionsFor(Facts(problem, target, 16), constraints);
+  // Packing and decoding follow the fragments that lanes hold, and a wgmma has none of its own.
+  if (constraints.instruction.empty())
+    std::erase_if(usable, [](const auto& each) { return each.first->readsLds(); });
+  return usable;
 }
 
 void forEachSchedule(const Problem& problem, const Target& target, const Constraints& constraints,

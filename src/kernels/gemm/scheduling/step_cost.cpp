@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/gemm/scheduling/terms.h"
+#include "kernels/gemm/scheduling/warpgroups.h"
 #include "support/arithmetic.h"
 
 namespace lanewise::gemm {
@@ -192,7 +193,7 @@ void addLds(const Facts& facts, const Schedule& schedule, const Plan& plan, Axis
       operand.fragmentElements * plan.instructionsPerSlice * operand.stagedBits / 8.0;
   const double readBytes =
       std::min(operand.transposingRead && plan.runAlongK > 0 ? 8.0 : 16.0, sliceBytes);
-  const double reads = operand.repeats * plan.slices * sliceBytes / readBytes;
+  const double reads = plan.readsLds() ? 0 : operand.repeats * plan.slices * sliceBytes / readBytes;
 
   const auto passes = [&](double bytes, const LdsPhasesByWidth& phases) {
     return architecture.waveSize * std::max(bytes, 4.0) / (4.0 * phases.bytes16.banks);
@@ -256,11 +257,14 @@ StepCost stepCostOf(const Facts& facts, const Schedule& schedule, const Plan& pl
                             plan.instructionsPerSlice * plan.slices};
   addFetches(facts, schedule, plan, resident, terms, step);
   for (const Axis rows : kRowAxes) {
+    if (schedule.path(rows) == Path::Tensor) continue;
     addLoads(facts, schedule, plan, rows, terms, step);
     addArithmetic(facts, schedule, plan, rows, step);
     if (schedule.path(rows) != Path::Registers) addLds(facts, schedule, plan, rows, step);
   }
   if (plan.scaleUnit > 0) addScales(facts, schedule, plan, terms, step);
+  if (plan.readsLds() && addsApart(plan) && !plan.addsScaledSums())
+    step.arithmetic += plan.slices * plan.accumulatorRegisters;
   return step;
 }
 

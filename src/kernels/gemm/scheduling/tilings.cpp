@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/gemm/scheduling/scales.h"
+#include "kernels/gemm/scheduling/warpgroups.h"
 #include "support/arithmetic.h"
 
 namespace lanewise::gemm {
@@ -24,6 +25,10 @@ class Tilings {
   [[nodiscard]] std::vector<Tiling> all() const {
     std::vector<Tiling> found;
     for (const auto& [instruction, swapped] : instructions()) {
+      if (instruction->readsLds()) {
+        addWarpgroups({instruction, swapped}, found);
+        continue;
+      }
       const int rows = swapped ? instruction->n() : instruction->m();
       const int columns = swapped ? instruction->m() : instruction->n();
       const auto widths = faces(Field::WavesN, Field::TileN, columns, extents_.n);
@@ -62,6 +67,32 @@ class Tilings {
   }
 
  private:
+  /// One or two warpgroups are stacked along the first operand's rows, and share the second.
+  void addWarpgroups(Tiling tiling, std::vector<Tiling>& found) const {
+    const Axis stacked = stackedAxis(tiling.swapped), shared = otherRows(stacked);
+    const PerAxis<Field> waves = {.m = Field::WavesM, .n = Field::WavesN};
+    const PerAxis<Field> tiles = {.m = Field::TileM, .n = Field::TileN};
+    const auto upTo = [&](Axis axis, Values sizes) {
+      const auto last = std::ranges::lower_bound(sizes, extents_[axis]);
+      if (last != sizes.end()) sizes.erase(last + 1, sizes.end());
+      return options(constraints_, tiles[axis], sizes);
+    };
+    tiling.waves[shared] = constraints_[waves[shared]].value_or(1);
+    for (const int count :
+         options(constraints_, waves[stacked], {kWarpgroupWaves, 2 * kWarpgroupWaves})) {
+      tiling.waves[stacked] = count;
+      const int rows = count * tiling.instruction->m();
+      for (const int height : upTo(stacked, {rows, 2 * rows, 3 * rows})) {
+        tiling.tile[stacked] = height;
+        for (const int width :
+             upTo(shared, {8, 16, 32, 48, 64, 80, 96, 112, 128, 160, 192, 224, 256})) {
+          tiling.tile[shared] = width;
+          if (isPlausible(tiling)) addSplits(tiling, found);
+        }
+      }
+    }
+  }
+
   void addSplits(Tiling tiling, std::vector<Tiling>& found) const {
     for (const int split : options(constraints_, Field::SplitK, splits(tiling))) {
       tiling.splitK = split;
@@ -115,6 +146,12 @@ class Tilings {
     // RDNA's waves have half the lanes, and a large tile needs twice as many.
     const int mostWaves = kMostWaves * (scalar ? 1 : architecture.computeUnitsPerUnit);
     const bool forced = constraints_[Field::TileM] || constraints_[Field::TileN];
+    // To widen fp8 ptxas takes every register, and mostly spills unless a tile is small or plain.
+    const bool isPlain = waves >= kMostWaves && tiling.waves.m > 1 && tiling.waves.n > 1 &&
+                         isPowerOfTwo(tiling.tile.m * tiling.tile.n);
+    if (tiling.instruction->isWidenedByAssembler && accumulators >= 32 && !isPlain &&
+        constraints_ == Constraints())
+      return false;
     return (waves <= mostWaves || constraints_[Field::WavesM] || constraints_[Field::WavesN]) &&
            (forced || accumulators <= most);
   }
