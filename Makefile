@@ -74,7 +74,7 @@ deb: build
 hardware-check: build
 	python -m bench.hardware_check
 
-lint: configure
+lint: build
 	python tools/lint.py
 
 configure: packages $(VENV)/installed

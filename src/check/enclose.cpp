@@ -95,7 +95,7 @@ class Encloser {
            std::deque<Tally>& tallies)
       : target_(target),
         b_(target.getLoc(), target.getContext()),
-        sumOptions_(sumOptions),
+        sumOptions_(std::move(sumOptions)),
         treeSums_(options.treeSums),
         movedRoundings_(options.movedRoundings),
         attentionWeights_(options.attentionWeights),

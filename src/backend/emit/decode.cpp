@@ -130,7 +130,7 @@ class Decoder {
   Registers fromFp8(Value* word) {
     const Architecture& architecture = emitter_.architecture;
     const bool isNative =
-        convertsNatively(architecture, codes_) && !(codes_ == F8E5M2 && to_ == F16);
+        convertsNatively(architecture, codes_) && (codes_ != F8E5M2 || to_ != F16);
     const bool isDirect = to_ != F32 && (isNative ? architecture.hasScaledConversions : to_ == F16);
     Registers values(fields());
     for (const int first : {0, 2}) {
