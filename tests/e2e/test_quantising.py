@@ -125,7 +125,8 @@ def test_the_product_after_it_reads_the_codes_and_scales(cli, name):
           %zeros = arith.constant dense<0.0> : tensor<16x48xf32>
           %y = linalg.contract indexing_maps = [affine_map<({loops}) -> ({m})>,
               affine_map<({loops}) -> ({n})>, affine_map<({loops}) -> (m, n)>]
-              ins(%real, %w : {wide}, {weights}) outs(%zeros : tensor<16x48xf32>) -> tensor<16x48xf32>
+              ins(%real, %w : {wide}, {weights}) outs(%zeros : tensor<16x48xf32>)
+              -> tensor<16x48xf32>
           return %y : tensor<16x48xf32>
         }}""",
     )
