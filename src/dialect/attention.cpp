@@ -44,7 +44,7 @@ bool variesAlong(mlir::Value value, Axis axis, mlir::ValueRange varying) {
   for (size_t next = 0; next < reached.size(); ++next) {
     mlir::Operation* op = reached[next].getDefiningOp();
     if (op ? indexesAlong(op, axis) : llvm::is_contained(varying, reached[next])) return true;
-    if (op && !(axis == Axis::K && isa<FoldOp, LocateOp, FinalOp>(op)))
+    if (op && (axis != Axis::K || !isa<FoldOp, LocateOp, FinalOp>(op)))
       reached.insert_range(op->getOperands());
   }
   return false;

@@ -6,7 +6,7 @@ namespace lanewise {
 
 std::string SourcePlace::text() const {
   if (!isKnown()) return "";
-  const std::string text = fmt::format("{}:{}", own.file, own.line);
+  std::string text = fmt::format("{}:{}", own.file, own.line);
   if (caller.line == 0) return text;
   return fmt::format("{}, called from {}:{}", text, caller.file, caller.line);
 }

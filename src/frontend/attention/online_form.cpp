@@ -58,9 +58,9 @@ class Derivation {
       if (!isFloatCast(inner)) rate *= constantOf(inner->getOperand(1)).value_or(0);
     }
     auto difference = dyn_cast_or_null<arith::SubFOp>(inner);
-    if (!difference || !(rate > 0x1p-30 && rate < 0x1p30) || !fitsF32(difference) ||
-        isOfRow(difference.getLhs()) || !isOfRow(difference.getRhs()) ||
-        !needsMaximum(difference.getRhs()))
+    const bool isModerate = rate > 0x1p-30 && rate < 0x1p30;
+    if (!difference || !isModerate || !fitsF32(difference) || isOfRow(difference.getLhs()) ||
+        !isOfRow(difference.getRhs()) || !needsMaximum(difference.getRhs()))
       return std::nullopt;
     return Exponential{beforeExtensions(difference.getLhs()), difference.getRhs(), rate};
   }

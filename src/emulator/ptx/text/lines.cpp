@@ -11,11 +11,9 @@ namespace {
 std::array<uint32_t, 3> placeAfter(std::span<const std::string_view> words,
                                    std::string_view keyword) {
   std::array<uint32_t, 3> place = {};
-  auto word = std::ranges::find(words, keyword);
-  for (uint32_t& number : place) {
-    if (word == words.end() || ++word == words.end()) break;
-    (void)llvm::StringRef(*word).getAsInteger(10, number);
-  }
+  const auto word = std::ranges::find(words, keyword);
+  for (int i = 0; i < 3 && i + 1 < words.end() - word; ++i)
+    (void)llvm::StringRef(word[i + 1]).getAsInteger(10, place[i]);
   return place;
 }
 
