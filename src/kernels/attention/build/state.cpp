@@ -145,6 +145,7 @@ State mergeWaves(const Site& site, const State& parts) {
     moved.push_back(
         site.tiles.convert(tile, moved.empty() ? gathered : without(gathered, Axis::N)));
   std::vector<State> ofWaves;
+  ofWaves.reserve(site.schedule.wavesK);
   for (int wave = 0; wave < site.schedule.wavesK; ++wave) {
     ofWaves.push_back(State::from(llvm::map_to_vector(moved, [&](Value tile) -> Value {
       return site.tiles.slice(tile, without(lw::layoutOf(tile), Axis::K), Axis::K, wave);

@@ -83,7 +83,7 @@ void describeCodes(Region& region, Operand& operand) {
   lw::CodeValueOp value = codeValueOf(yielded);
   if (!value) return;
   codes.decoding.encoding = *parseEncoding(value.getEncoding());
-  codes.decodedTo = *elementTypeOf(value.getType());
+  codes.decodedTo = elementTypeOf(value.getType());
   codes.isBare = value.getResult() == yielded && !value.getScale();
   codes.hasFloatScale = value.getScale() && value.getScale().getType().isF32();
   codes.arithmetic = lengthBeyondDecoding(yielded);
