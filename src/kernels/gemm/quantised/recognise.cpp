@@ -126,7 +126,7 @@ Value takeZeroPoint(Value value, WholeRange range, QuantisedOperand& operand) {
       range = subtracts ? WholeRange{range.least - most, range.most - least}
                         : WholeRange{range.least + least, range.most + most};
     } else if (!isa<ExtSIOp, TruncIOp, SIToFPOp, ExtFOp, TruncFOp>(op) &&
-               !(isa<ExtUIOp, UIToFPOp>(op) && range.least >= 0)) {
+               (!isa<ExtUIOp, UIToFPOp>(op) || range.least < 0)) {
       break;
     }
     value = op->getResult(0);

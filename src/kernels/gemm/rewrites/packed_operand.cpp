@@ -162,7 +162,7 @@ std::string DenseOperand::pack(const TileLayout& tile, std::string_view bytes) c
     for (const auto& [fromRow, toRow] : moves[rows_]) {
       for (const auto& [from, to] : moves.k) {
         const int64_t source = fromBatch + fromRow + from, target = toBatch + toRow + to;
-        if (size == 0) copyNibble(bytes.data(), source, packed.data(), target);
+        if (size == 0) copyNibble(&bytes.front(), source, packed.data(), target);
         std::memcpy(&packed[target * size], &bytes[source * size], size);
       }
     }
