@@ -3,6 +3,7 @@
 import random
 
 import numpy as np
+import pytest
 
 from differential.test_differential import pytest_generate_tests  # noqa: F401
 
@@ -104,3 +105,13 @@ def draw_moe(cli, draw, rng):
 def test_random_experts_are_exact(cli, seed):
     each = draw_moe if seed % 2 else draw_grouped
     each(cli, random.Random(f"experts {seed}"), np.random.default_rng(seed))
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx1201", "sm_90a"])
+def test_a_split_sum_is_exact_among_spare_blocks(cli, target):
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-2, 3, shape).astype(np.float16) for shape in [(24, 512), (3, 512, 32)])
+    problem = "grouped_matmul:m=24,n=32,k=512,groups=3,block=16,type=f16,result=f32"
+    ends = np.array([5, 5, 24], np.int32)
+    found = cli.run(problem, a, b, ends, options=["-t", target, "--set=split_k=2"])
+    np.testing.assert_array_equal(found, np.concatenate([a[:5] @ b[0], a[5:] @ b[2]]))

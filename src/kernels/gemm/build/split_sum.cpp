@@ -23,7 +23,7 @@ class PartialSums {
         parts_(parts),
         layout_(band.getLayout()),
         rows_(otherRows(facts.result.axis)) {
-    auto kernel = cast<mlir::func::FuncOp>(tiles.getInsertionBlock()->getParentOp());
+    auto kernel = tiles.getInsertionBlock()->getParent()->getParentOfType<mlir::func::FuncOp>();
     scratch_.buffer = lw::addBuffer(kernel, band.getElementType());
     counters_ = lw::addBuffer(kernel, tiles.getI32Type());
 
