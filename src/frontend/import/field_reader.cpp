@@ -101,7 +101,7 @@ Result<std::optional<ElementType>> FieldReader::type(const std::string& name, in
 
 Result<std::string> FieldReader::some(const std::string& name, std::string_view letters,
                                       std::string otherwise) {
-  const std::string value = text(name).value_or(std::move(otherwise));
+  std::string value = text(name).value_or(std::move(otherwise));
   std::string ordered(letters);
   std::erase_if(ordered, [&](char letter) { return value.find(letter) == std::string::npos; });
   if (ordered == value) return value;

@@ -31,7 +31,7 @@ TextScalar startOf(TextFunction& function, const TextTensor& offsets, const Text
 
 Result<std::string> oneOf(FieldReader& reader, const std::string& name,
                           std::initializer_list<std::string_view> words) {
-  const std::string word = reader.text(name).value_or(std::string(*words.begin()));
+  std::string word = reader.text(name).value_or(std::string(*words.begin()));
   if (std::ranges::count(words, word) > 0) return word;
   return badInput("{} must be one of {}, not '{}'", name, fmt::join(words, ", "), word);
 }
