@@ -74,8 +74,8 @@ class Service {
     const auto& [problem, target] = *LW_TRY(find(question.at("rank")));
     const Terms terms = question.at("terms");
     Json texts = Json::array();
-    for (const Candidate& candidate :
-         LW_TRY(rankSchedules(problem, target, {}, question.at("count"), terms)))
+    for (const Candidate& candidate : LW_TRY(
+             rankSchedules(problem, target, {}, question.at("count"), gemm::Effort::Full, terms)))
       texts.push_back(candidate.schedule.text());
     return texts;
   }

@@ -3,8 +3,6 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "kernels/gemm/scheduling/packing.h"
-
 namespace lanewise::gemm {
 namespace {
 
@@ -160,93 +158,25 @@ TEST(Constraints, ABadSettingNamesItsCause) {
   }
 }
 
-/// In IREE's order: instructions and waves along m, the same along n, and instructions along k.
-using Factors = std::array<int, 5>;
-
-std::vector<Factors> factorsOf(const Architecture& architecture, std::string_view mnemonic,
-                               int64_t rows = 1 << 20, int64_t columns = 1 << 20) {
-  const Instruction& row =
-      *std::ranges::find(instructionsOf(architecture), mnemonic, &Instruction::mnemonic);
-  std::vector<Factors> found;
-  for (const auto& [instructions, waves] : unrollings(architecture, row, rows, columns)) {
-    found.push_back({instructions.m, waves.m, instructions.n, waves.n, instructions.k});
+TEST(Scheduler, OffersIreesDataTiles) {
+  // The instructions of a wave and the waves along m, and the same along n.
+  const std::vector<std::tuple<const char*, const char*, ElementType, std::array<int, 4>>> picks = {
+      {"gfx908", "v_mfma_i32_16x16x16i8", I8, {4, 1, 2, 4}},
+      {"gfx90a", "v_mfma_f32_16x16x16f16", F16, {4, 1, 2, 4}},
+      {"gfx942", "v_mfma_f32_16x16x4_f32", F32, {4, 2, 4, 2}},
+      {"gfx942", "v_mfma_f32_16x16x16_bf16", BF16, {4, 2, 4, 2}},
+      {"gfx950", "v_mfma_i32_16x16x64_i8", I8, {4, 2, 4, 2}},
+      {"gfx1100", "v_wmma_f32_16x16x16_f16", F16, {2, 2, 2, 2}}};
+  for (const auto& [target, mnemonic, type, factors] : picks) {
+    const Problem problem = matmul({1, 4096, 4096, 4096}, type);
+    const Facts facts(problem, parseTarget(target).value(), 16);
+    const auto isPick = [&](const Tiling& tiling) {
+      const auto [batch, m, n, k] = tiling.waves;
+      return tiling.instruction->mnemonic == mnemonic &&
+             factors == std::array{tiling.tile.m / (16 * m), m, tiling.tile.n / (16 * n), n};
+    };
+    EXPECT_TRUE(std::ranges::any_of(tilingsOf(facts, {}), isPick)) << mnemonic << " on " << target;
   }
-  return found;
-}
-
-bool has(const std::vector<Factors>& found, const Factors& factors) {
-  return std::ranges::count(found, factors) == 1;
-}
-
-TEST(Unrollings, IncludeIreesDataTiles) {
-  const std::vector<std::tuple<const char*, const char*, Factors>> picks = {
-      {"gfx908", "v_mfma_i32_16x16x16i8", {4, 1, 2, 4, 4}},
-      {"gfx908", "v_mfma_f32_16x16x16f16", {4, 1, 2, 4, 2}},
-      {"gfx90a", "v_mfma_f32_16x16x16f16", {4, 1, 2, 4, 2}},
-      {"gfx90a", "v_mfma_f32_16x16x8bf16", {4, 1, 2, 4, 4}},
-      {"gfx90a", "v_mfma_f64_16x16x4f64", {2, 2, 2, 2, 2}},
-      {"gfx942", "v_mfma_f32_16x16x4_f32", {4, 2, 4, 2, 4}},
-      {"gfx942", "v_mfma_f32_16x16x16_bf16", {4, 2, 4, 2, 2}},
-      {"gfx942", "v_mfma_f32_16x16x16_f16", {4, 2, 4, 2, 2}},
-      {"gfx942", "v_mfma_i32_16x16x32_i8", {4, 2, 4, 2, 2}},
-      {"gfx942", "v_mfma_f32_16x16x32_fp8_fp8", {4, 2, 4, 2, 2}},
-      {"gfx942", "v_mfma_f64_16x16x4_f64", {4, 1, 2, 4, 2}},
-      {"gfx950", "v_mfma_f32_16x16x32_bf16", {4, 2, 4, 2, 1}},
-      {"gfx950", "v_mfma_i32_16x16x64_i8", {4, 2, 4, 2, 1}},
-      {"gfx950", "v_mfma_f32_16x16x128_f8f6f4", {4, 2, 4, 2, 1}},
-      {"gfx1100", "v_wmma_f32_16x16x16_f16", {2, 2, 2, 2, 1}}};
-  for (const auto& [target, mnemonic, factors] : picks) {
-    EXPECT_TRUE(has(factorsOf(*findArchitecture(target), mnemonic), factors))
-        << mnemonic << " on " << target;
-  }
-}
-
-TEST(Unrollings, IncludeIreesDataTilesForNarrowResults) {
-  const std::vector<std::tuple<int64_t, int64_t, Factors>> picks = {
-      {255, 513, {1, 1, 1, 1, 4}},   {1 << 20, 513, {4, 2, 4, 2, 4}}, {32, 524288, {2, 1, 8, 4, 4}},
-      {524288, 32, {8, 4, 2, 1, 4}}, {512, 512, {1, 1, 1, 1, 4}},     {1024, 1024, {2, 1, 1, 4, 4}},
-      {2048, 2048, {4, 1, 2, 4, 4}}, {4096, 4096, {4, 2, 4, 2, 4}}};
-  for (const auto& [rows, columns, factors] : picks) {
-    const auto found =
-        factorsOf(*findArchitecture("gfx942"), "v_mfma_f32_16x16x4_f32", rows, columns);
-    EXPECT_TRUE(has(found, factors)) << rows << "x" << columns;
-    for (const Factors& other : found) EXPECT_LT(16 * other[0] * other[1], 2 * rows);
-  }
-}
-
-TEST(Unrollings, FollowEachOfTheThreeFields) {
-  const auto with = [](int Architecture::* field, int value) {
-    Architecture changed = *findArchitecture("gfx942");
-    changed.*field = value;
-    return factorsOf(changed, "v_mfma_i32_16x16x32_i8");
-  };
-  EXPECT_TRUE(has(with(&Architecture::maxLoadBits, 64), {4, 2, 4, 2, 1}));
-  EXPECT_TRUE(has(with(&Architecture::maxLoadBits, 256), {4, 2, 4, 2, 4}));
-  EXPECT_TRUE(has(with(&Architecture::simdsPerUnit, 1), {8, 1, 8, 1, 2}));
-  EXPECT_FALSE(has(with(&Architecture::simdsPerUnit, 1), {4, 2, 4, 2, 2}));
-  EXPECT_TRUE(has(with(&Architecture::registersPerWave, 128), {2, 2, 2, 2, 2}));
-  EXPECT_FALSE(has(with(&Architecture::registersPerWave, 128), {8, 1, 4, 4, 2}));
-  EXPECT_TRUE(has(with(&Architecture::registersPerWave, 256), {4, 1, 2, 4, 2}));
-  EXPECT_TRUE(has(with(&Architecture::registersPerWave, 1024), {8, 1, 4, 4, 2}));
-}
-
-TEST(Unrollings, ServeAnInventedArchitecture) {
-  const Architecture invented = {.name = "invented",
-                                 .family = Family::Cdna3,
-                                 .simdsPerUnit = 2,
-                                 .maxLoadBits = 256,
-                                 .registersPerWave = 32};
-  // Four instructions along k take 8 registers of each operand, and each tile of sums takes 4.
-  EXPECT_THAT(factorsOf(invented, "v_mfma_f32_16x16x16_f16"),
-              testing::UnorderedElementsAreArray(std::vector<Factors>{{1, 1, 1, 1, 4},
-                                                                      {1, 2, 1, 1, 4},
-                                                                      {1, 1, 1, 2, 4},
-                                                                      {2, 1, 1, 1, 4},
-                                                                      {2, 2, 1, 1, 4},
-                                                                      {2, 1, 1, 2, 4},
-                                                                      {1, 1, 2, 1, 4},
-                                                                      {1, 2, 2, 1, 4},
-                                                                      {1, 1, 2, 2, 4}}));
 }
 
 }  // namespace

@@ -186,8 +186,10 @@ class DataTiler {
     TileLayout any =
         LW_TRY(scheduler_.standIn(plain, kernel.constraints, weights.rows, weights.dense.run()));
     if (weights.inPairs) any = inPairs(any);
+    // Only the instruction and the tile's rows are kept, and codes have many more pipelines to try.
     Candidate choice =
-        LW_TRY(scheduler_.choose(withPacked(plain, weights, any), kernel.constraints));
+        LW_TRY(scheduler_.bestFor(withPacked(plain, weights, any), kernel.constraints,
+                                  weights.areCodes ? Effort::Quick : Effort::Full));
     const std::optional<Candidate> same = underPlainSchedule(kernel, plain, weights);
     if (same && choice.estimate.seconds > (1 - kWorthChanging) * same->estimate.seconds)
       kernel.preferred = choice = *same;

@@ -5,17 +5,14 @@
 #include "support/arithmetic.h"
 
 namespace lanewise::gemm {
-namespace {
 
-constexpr std::array kFace = {Field::TileM, Field::TileN, Field::WavesM, Field::WavesN};
-
-}  // namespace
-
-Result<Candidate> PackedScheduler::bestFor(const Problem& problem, const Constraints& given) const {
+Result<Candidate> PackedScheduler::bestFor(const Problem& problem, const Constraints& given,
+                                           Effort effort) const {
   const std::string key =
-      fmt::format("{} {} {}", problem.text(), given.text(), static_cast<int>(given.virtualDense));
+      fmt::format("{} {} {} {}", problem.text(), given.text(), static_cast<int>(given.virtualDense),
+                  static_cast<int>(effort));
   if (!best_.contains(key))
-    best_.emplace(key, LW_TRY(rankSchedules(problem, target_, given, 1)).front());
+    best_.emplace(key, LW_TRY(rankSchedules(problem, target_, given, 1, effort)).front());
   return best_.at(key);
 }
 
@@ -28,27 +25,6 @@ Result<TileLayout> PackedScheduler::standIn(const Problem& problem, const Constr
                        run);
 }
 
-Result<Candidate> PackedScheduler::choose(const Problem& problem, const Constraints& given) const {
-  Candidate best = LW_TRY(bestFor(problem, given));
-  const bool swapped = best.schedule.swapOperands;
-  const Instruction& instruction = *best.plan.instruction;
-  const PerAxis<Axis> axes = {.m = swapped ? Axis::N : Axis::M, .n = swapped ? Axis::M : Axis::N};
-  if (given != Constraints()) return best;
-  for (const Unrolling& unrolling :
-       unrollings(*target_.architecture, instruction, problem.expected[axes.m],
-                  problem.expected[axes.n])) {
-    Schedule schedule = best.schedule;
-    for (const auto& [own, size] :
-         {std::pair(Axis::M, instruction.m()), {Axis::N, instruction.n()}}) {
-      schedule.waves[axes[own]] = unrolling.waves[own];
-      schedule.tile[axes[own]] = size * unrolling.instructions[own] * unrolling.waves[own];
-    }
-    const auto found = bestFor(problem, fixing(given, schedule, kFace));
-    if (found && found->estimate.seconds < best.estimate.seconds) best = *found;
-  }
-  return best;
-}
-
 Result<Candidate> PackedScheduler::choosePacked(Problem problem, const Constraints& given,
                                                 std::span<const Axis> axes) const {
   for (const Axis rows : axes) {
@@ -59,7 +35,7 @@ Result<Candidate> PackedScheduler::choosePacked(Problem problem, const Constrain
       counts[axis] = ceilDiv(problem.expected[axis], tile.extent(axis));
     operand = {{.reads = {{packedAccess(tile, rows, counts), operand.type}}}, rows, operand.type};
   }
-  return choose(problem, given);
+  return bestFor(problem, given);
 }
 
 TileLayout packedTileOf(const Candidate& choice, Axis rows, int run) {

@@ -12,16 +12,13 @@ class PackedScheduler {
   explicit PackedScheduler(const Target& target) : target_(target) {}
 
   /// A model's layers ask the same questions again and again.
-  [[nodiscard]] Result<Candidate> bestFor(const Problem& problem, const Constraints& given) const;
+  [[nodiscard]] Result<Candidate> bestFor(const Problem& problem, const Constraints& given,
+                                          Effort effort = Effort::Full) const;
 
   /// Costs are much the same whichever instruction a layout is for, so any stands in until one is
   /// chosen.
   [[nodiscard]] Result<TileLayout> standIn(const Problem& problem, const Constraints& given,
                                            Axis rows, int run) const;
-
-  /// The best schedule for a problem whose operands are packed: of the scheduler's own, and of one
-  /// for each unrolling.
-  [[nodiscard]] Result<Candidate> choose(const Problem& problem, const Constraints& given) const;
 
   /// As if kernels had packed the operands along `axes`.
   [[nodiscard]] Result<Candidate> choosePacked(Problem problem, const Constraints& given,

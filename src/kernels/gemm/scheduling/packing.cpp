@@ -7,10 +7,6 @@
 namespace lanewise::gemm {
 namespace {
 
-int bitsPerLane(const MatrixOperand& operand) {
-  return bitsOf(operand.type) * operand.layout.size(Dim::Register);
-}
-
 /// Continues a block along an axis, until it is `extent` long.
 void extend(TileLayout& block, Axis axis, int extent) {
   const int linear = static_cast<int>(powerOfTwoFactor(extent));
@@ -21,37 +17,6 @@ void extend(TileLayout& block, Axis axis, int extent) {
 }
 
 }  // namespace
-
-std::vector<Unrolling> unrollings(const Architecture& architecture, const Instruction& instruction,
-                                  int64_t rows, int64_t columns) {
-  const int lhs = bitsPerLane(instruction.lhs());
-  const int rhs = bitsPerLane(instruction.rhs());
-  const int sums = bitsPerLane(instruction.result());
-  const int depth = std::max(1, architecture.maxLoadBits / std::min(lhs, rhs));
-  const auto fits = [&](const Unrolling& unrolling) {
-    const auto [unused, m, n, k] = unrolling.instructions;
-    const auto covers = [](int count, int size, int64_t extent) {
-      return count == 1 || count / 2 * size < extent;
-    };
-    return k * (m * lhs + n * rhs) + m * n * sums <= 32 * architecture.registersPerWave &&
-           unrolling.waves.m * unrolling.waves.n <= architecture.simdsPerUnit &&
-           covers(m * unrolling.waves.m, instruction.m(), rows) &&
-           covers(n * unrolling.waves.n, instruction.n(), columns);
-  };
-
-  std::vector<Unrolling> found = {{.instructions = {1, 1, 1, depth}}};
-  for (const Axis axis : kRowAxes) {
-    for (PerAxis<int> Unrolling::* factor : {&Unrolling::instructions, &Unrolling::waves}) {
-      // The list grows as it is walked, so each entry is doubled until it no longer fits.
-      for (size_t index = 0; index < found.size(); ++index) {
-        Unrolling doubled = found[index];
-        (doubled.*factor)[axis] *= 2;
-        if (fits(doubled)) found.push_back(doubled);
-      }
-    }
-  }
-  return found;
-}
 
 TileLayout packedOperand(const Instruction& instruction, bool swapped, Axis rows, int extent,
                          int run) {

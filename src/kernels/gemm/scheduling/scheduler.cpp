@@ -17,12 +17,20 @@ using Visitor = std::function<void(const Candidate&)>;
 /// How many tilings have their usual pipelines tried, and how many of those then have all.
 constexpr size_t kLonglist = 192;
 constexpr size_t kShortlist = 8;
+/// A quick ranking takes so many times fewer of both.
+constexpr size_t kQuicker = 4;
 /// With fewer K steps, a tile's loads only queue behind the last one's stores.
 constexpr int64_t kFewestPersistentSteps = 8;
 constexpr double kWorthDraining = 0.003;
 
 bool isBetter(const Candidate& left, const Candidate& right) {
   return left.estimate.seconds < right.estimate.seconds;
+}
+
+bool stopsEveryBuffering(Obstacle obstacle) {
+  using enum Obstacle;
+  return obstacle == Tile || obstacle == Scales || obstacle == Split || obstacle == AsyncCopy ||
+         obstacle == TensorCopy || obstacle == SmallOperand;
 }
 
 enum class Breadth { Usual, All };
@@ -83,14 +91,14 @@ class Enumerator {
 
   /// The tilings, the most promising first: by a rough time, and the best of those by the estimate
   /// of their usual pipelines.
-  std::vector<Tiling> promisingTilings() {
+  std::vector<Tiling> promisingTilings(size_t most) {
     const std::vector<Tiling> all = tilings();
     std::vector<std::pair<double, size_t>> order;
     order.reserve(all.size());
     for (const Tiling& tiling : all)
       order.emplace_back(roughEstimate(facts_, tiling), order.size());
     std::ranges::sort(order);
-    const auto longlist = std::span(order).first(std::min(order.size(), kLonglist));
+    const auto longlist = std::span(order).first(std::min(order.size(), most));
     for (auto& [seconds, index] : longlist) {
       seconds = std::numeric_limits<double>::max();
       forEachPipeline(all[index], Breadth::Usual, [&](const Candidate& candidate) {
@@ -104,8 +112,9 @@ class Enumerator {
     return ordered;
   }
 
-  /// Fills in the fields that follow from the others, and the estimate. False if it is not legal.
-  bool complete(Candidate& candidate) {
+  /// Fills in the fields that follow from the others, and the estimate, unless it meets an
+  /// obstacle.
+  Obstacle complete(Candidate& candidate) {
     Schedule& schedule = candidate.schedule;
     for (const auto& [axis, field] :
          {std::pair(Axis::M, Field::PadM), {Axis::N, Field::PadN}, {Axis::K, Field::PadK}}) {
@@ -119,17 +128,17 @@ class Enumerator {
           obstacle == Obstacle::Lds ? candidate.plan.ldsBytes : candidate.plan.registers;
       if (obstacle > furthest_ || (obstacle == furthest_ && need < nearestNeed_))
         std::tie(furthest_, nearest_, nearestNeed_) = std::tuple(obstacle, schedule, need);
-      return false;
+      return obstacle;
     }
     if (!constraints_[Field::TileN] && (partsNarrowLoads(candidate) || splitsWords(candidate)))
-      return false;
+      return Obstacle::SmallOperand;
     if (candidate.plan.instruction && !constraints_[Field::GroupM]) {
       schedule.groupM = Grid(facts_, schedule, candidate.plan).bestGroup();
     }
     if (candidate.plan.instruction && !constraints_[Field::NonTemporal])
       schedule.nonTemporal = nonTemporalOperands(facts_, schedule, candidate.plan, terms_);
     candidate.estimate = estimate(facts_, schedule, candidate.plan, terms_);
-    return true;
+    return Obstacle::None;
   }
 
   /// Draining takes longer to compile, so it must be worth something.
@@ -137,7 +146,7 @@ class Enumerator {
     if (constraints_[Field::Drain] || facts_.architecture.isReassembled) return;
     Candidate drained = candidate;
     drained.schedule.drain = true;
-    if (complete(drained) &&
+    if (complete(drained) == Obstacle::None &&
         drained.estimate.seconds < (1 - kWorthDraining) * candidate.estimate.seconds)
       candidate = drained;
   }
@@ -297,7 +306,9 @@ class Enumerator {
             schedule.ldsBuffers = bufferCount;
             schedule.prefetchFragments = prefetch != 0;
             schedule.promoteResult = promotion != 0;
-            if (!complete(candidate)) continue;
+            const Obstacle obstacle = complete(candidate);
+            if (stopsEveryBuffering(obstacle)) return;
+            if (obstacle != Obstacle::None) continue;
             visit(candidate);
             fitted = breadth == Breadth::Usual && !candidate.plan.maySpill;
           }
@@ -359,7 +370,7 @@ void forEachSchedule(const Problem& problem, const Target& target, const Constra
 
 Result<std::vector<Candidate>> rankSchedules(const Problem& problem, const Target& target,
                                              const Constraints& constraints, size_t count,
-                                             const Terms& terms) {
+                                             Effort effort, const Terms& terms) {
   const int bits = constraints[Field::AddressBits].value_or(32);
   if ((bits != 32 && bits != 64) || !isPowerOfTwo(constraints[Field::VectorBytes].value_or(16))) {
     return badInput("address_bits must be 32 or 64, and vector_bytes a power of two");
@@ -367,8 +378,9 @@ Result<std::vector<Candidate>> rankSchedules(const Problem& problem, const Targe
   Enumerator enumerator(problem, target, constraints, terms);
   std::vector<Candidate> best;
   if (problem.multiplies()) {
+    const size_t fewer = effort == Effort::Quick ? kQuicker : 1;
     size_t tried = 0;
-    for (const Tiling& tiling : enumerator.promisingTilings()) {
+    for (const Tiling& tiling : enumerator.promisingTilings(kLonglist / fewer)) {
       // A few pipelines of each, so that the runners-up differ in more than a detail.
       std::vector<Candidate> pipelines;
       enumerator.forEachPipeline(tiling, Breadth::All, [&](const Candidate& candidate) {
@@ -379,7 +391,7 @@ Result<std::vector<Candidate>> rankSchedules(const Problem& problem, const Targe
         enumerator.considerPersisting(candidate);
         keepBest(best, candidate, count);
       }
-      if (!pipelines.empty() && ++tried >= std::max(kShortlist, count * 3 / 4)) break;
+      if (!pipelines.empty() && ++tried >= std::max(kShortlist / fewer, count * 3 / 4)) break;
     }
     if (best.empty()) return tl::unexpected(enumerator.whyNone());
   } else {
@@ -393,7 +405,7 @@ Result<std::vector<Candidate>> rankSchedules(const Problem& problem, const Targe
   if (best.front().schedule.addressBits != bits) {
     Constraints wide = constraints;
     wide[Field::AddressBits] = 64;
-    return rankSchedules(problem, target, wide, count, terms);
+    return rankSchedules(problem, target, wide, count, effort, terms);
   }
   std::erase_if(best, [&](const Candidate& other) { return other.schedule.addressBits != bits; });
   return best;

@@ -14,10 +14,14 @@ struct Candidate {
   Estimate estimate;
 };
 
+/// How many tilings a ranking looks into. A quick one suits a choice that is ranked again later.
+enum class Effort { Quick, Full };
+
 /// Up to `count` legal schedules that meet the constraints, the best first. If there is none, the
 /// error says what stops the one that came nearest.
 Result<std::vector<Candidate>> rankSchedules(const Problem& problem, const Target& target,
                                              const Constraints& constraints, size_t count,
+                                             Effort effort = Effort::Full,
                                              const Terms& terms = fittedTerms());
 
 /// The instructions that a contraction may use, each with whether it takes the operands swapped.
