@@ -7,6 +7,11 @@
 namespace lanewise {
 namespace {
 
+/// The sanitizer's message only counts its findings, which are the notes.
+std::string withFirstNote(const Error& error) {
+  return error.message + (error.notes.empty() ? "" : ": " + error.notes.front());
+}
+
 using Outcome = Trial::Outcome;
 
 /// A kernel that can be tuned, whichever its family.
@@ -164,7 +169,7 @@ class Search {
 
     const Result<Coverage> checked = rigs_[0].check(compiled->bundle, compiled->kernels);
     if (!checked && checked.error().kind == ErrorKind::Fault)
-      return end(Outcome::Failed, checked.error().message);
+      return end(Outcome::Failed, withFirstNote(checked.error()));
     trial.coverage = LW_TRY(Result<Coverage>(checked));
     double product = 1;
     for (size_t i = 0; i < rigs_.size(); ++i)

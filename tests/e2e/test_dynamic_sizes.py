@@ -84,6 +84,14 @@ def test_persistent_workgroups_take_every_tile_between_them(cli, target, epilogu
     multiplies(cli, "?x640x72", rows, 640, 72, *options)
 
 
+@pytest.mark.parametrize("target", ["mi300x", "mi355x", "rx7900xtx", "rx9070xt"])
+def test_a_tile_waits_for_the_fragments_that_the_last_one_read_ahead(cli, target):
+    tile = "tile_m=64,tile_n=32,tile_k=64,waves_m=2,waves_n=1,waves_k=1,promote_result=off"
+    pipeline = "stages=2,lds_buffers=2,prefetch_fragments=on,drain=off,lhs_path=registers"
+    settings = f"{tile},{pipeline},rhs_path=lds,persistent=1"
+    multiplies(cli, "64x9920x384", 64, 9920, 384, "-t", target, "--set", settings, "--sanitize")
+
+
 def test_persistent_workgroups_do_not_split(cli):
     settings = "split_k=2,persistent=1"
     assert "must be 1" in cli.refuses("explain", "64x64x4096", "-t", "mi300x", "--set", settings)

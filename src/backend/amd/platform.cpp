@@ -151,9 +151,18 @@ class AmdPlatform : public Platform {
         call("amdgcn.ballot", condition, builder_.getIntNTy(target_.architecture->waveSize)));
   }
 
+  /// The fence asks for the same wait. But LLVM deletes that one if it finds nothing to wait for on
+  /// its first way through a loop, and does not put it back for what the last trip left in flight.
   void barrier() override {
+    constexpr uint32_t kOnRdna3 = 0xfc07;
     fenceLds(llvm::AtomicOrdering::Release);
-    if (copies_) call("amdgcn.s.waitcnt", builder_.getInt32(kLdsAccessesDone));
+    const Family family = target_.architecture->family;
+    if (family == Family::Rdna4) {
+      call("amdgcn.s.wait.dscnt", builder_.getInt16(0));
+    } else {
+      call("amdgcn.s.waitcnt",
+           builder_.getInt32(family == Family::Rdna3 ? kOnRdna3 : kLdsAccessesDone));
+    }
     call("amdgcn.s.barrier", {});
     fenceLds(llvm::AtomicOrdering::Acquire);
   }

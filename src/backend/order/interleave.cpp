@@ -132,8 +132,7 @@ class Interleaver {
   [[nodiscard]] bool isSameBarrier(Op* op) const {
     Op* before = op->getPrevNode();
     while (before && isa<llvm::FenceInst>(before)) before = before->getPrevNode();
-    return pace_.copy > 0 && isa_and_present<llvm::CallInst>(before) &&
-           roles_.lookup(before) == Role::Barrier;
+    return isa_and_present<llvm::CallInst>(before) && roles_.lookup(before) == Role::Barrier;
   }
 
   [[nodiscard]] bool isArithmetic(Op* op) const {
