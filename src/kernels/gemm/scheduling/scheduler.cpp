@@ -17,8 +17,8 @@ using Visitor = std::function<void(const Candidate&)>;
 /// How many tilings have their usual pipelines tried, and how many of those then have all.
 constexpr size_t kLonglist = 192;
 constexpr size_t kShortlist = 8;
-/// A quick ranking takes so many times fewer of both.
-constexpr size_t kQuicker = 4;
+/// A quick ranking cuts each of the two lists short once it has taken so many estimates.
+constexpr int64_t kQuickEstimates = 4000;
 /// With fewer K steps, a tile's loads only queue behind the last one's stores.
 constexpr int64_t kFewestPersistentSteps = 8;
 constexpr double kWorthDraining = 0.003;
@@ -51,6 +51,8 @@ class Enumerator {
         nearest_(base_) {}
 
   [[nodiscard]] std::vector<Tiling> tilings() const { return tilingsOf(facts_, constraints_); }
+
+  [[nodiscard]] int64_t estimates() const { return estimates_; }
 
   void forEachPipeline(const Tiling& tiling, Breadth breadth, const Visitor& visit) {
     Candidate candidate{tiling.over(base_), {.instruction = tiling.instruction}};
@@ -91,16 +93,17 @@ class Enumerator {
 
   /// The tilings, the most promising first: by a rough time, and the best of those by the estimate
   /// of their usual pipelines.
-  std::vector<Tiling> promisingTilings(size_t most) {
+  std::vector<Tiling> promisingTilings(int64_t mostEstimates) {
     const std::vector<Tiling> all = tilings();
     std::vector<std::pair<double, size_t>> order;
     order.reserve(all.size());
     for (const Tiling& tiling : all)
       order.emplace_back(roughEstimate(facts_, tiling), order.size());
     std::ranges::sort(order);
-    const auto longlist = std::span(order).first(std::min(order.size(), most));
+    const auto longlist = std::span(order).first(std::min(order.size(), kLonglist));
     for (auto& [seconds, index] : longlist) {
       seconds = std::numeric_limits<double>::max();
+      if (estimates_ > mostEstimates) continue;
       forEachPipeline(all[index], Breadth::Usual, [&](const Candidate& candidate) {
         seconds = std::min(seconds, candidate.estimate.seconds);
       });
@@ -138,6 +141,7 @@ class Enumerator {
     if (candidate.plan.instruction && !constraints_[Field::NonTemporal])
       schedule.nonTemporal = nonTemporalOperands(facts_, schedule, candidate.plan, terms_);
     candidate.estimate = estimate(facts_, schedule, candidate.plan, terms_);
+    ++estimates_;
     return Obstacle::None;
   }
 
@@ -326,6 +330,7 @@ class Enumerator {
   Obstacle furthest_ = Obstacle::None;
   Schedule nearest_;
   int nearestNeed_ = 0;
+  int64_t estimates_ = 0;
 };
 
 void keepBest(std::vector<Candidate>& best, const Candidate& candidate, size_t count) {
@@ -378,9 +383,9 @@ Result<std::vector<Candidate>> rankSchedules(const Problem& problem, const Targe
   Enumerator enumerator(problem, target, constraints, terms);
   std::vector<Candidate> best;
   if (problem.multiplies()) {
-    const size_t fewer = effort == Effort::Quick ? kQuicker : 1;
+    const int64_t budget = effort == Effort::Quick ? kQuickEstimates : INT32_MAX;
     size_t tried = 0;
-    for (const Tiling& tiling : enumerator.promisingTilings(kLonglist / fewer)) {
+    for (const Tiling& tiling : enumerator.promisingTilings(budget)) {
       // A few pipelines of each, so that the runners-up differ in more than a detail.
       std::vector<Candidate> pipelines;
       enumerator.forEachPipeline(tiling, Breadth::All, [&](const Candidate& candidate) {
@@ -391,7 +396,8 @@ Result<std::vector<Candidate>> rankSchedules(const Problem& problem, const Targe
         enumerator.considerPersisting(candidate);
         keepBest(best, candidate, count);
       }
-      if (!pipelines.empty() && ++tried >= std::max(kShortlist / fewer, count * 3 / 4)) break;
+      if (!pipelines.empty() && ++tried >= std::max(kShortlist, count * 3 / 4)) break;
+      if (tried > 0 && enumerator.estimates() > 2 * budget) break;
     }
     if (best.empty()) return tl::unexpected(enumerator.whyNone());
   } else {
