@@ -74,6 +74,18 @@ void rewriteIndices(mlir::Operation* root, llvm::function_ref<Axis(Axis)> axis,
   });
 }
 
+void countInUnits(mlir::Region& program, Axis axis, int64_t unit) {
+  mlir::MLIRContext* context = program.getContext();
+  for (mlir::Operation& op : program.getOps()) {
+    if (auto coordinate = dyn_cast<CoordinateOp>(op)) {
+      coordinate.setFormAttr(
+          IndexAttr::get(context, coordinate.getForm().getValue().inUnitsOf(axis, unit)));
+    } else if (const auto access = op.getAttrOfType<AccessAttr>("access")) {
+      op.setAttr("access", AccessAttr::get(context, access.getValue().inUnitsOf(axis, unit)));
+    }
+  }
+}
+
 void eraseDeadOps(mlir::func::FuncOp kernel) {
   kernel.walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([](mlir::Operation* op) {
     if (mlir::isOpTriviallyDead(op)) op->erase();

@@ -26,6 +26,9 @@ unsigned bufferCount(mlir::func::FuncOp kernel);
 void rewriteIndices(mlir::Operation* root, llvm::function_ref<Axis(Axis)> axis,
                     llvm::function_ref<Polynomial(const Polynomial&)> size);
 
+/// Makes each point of `axis` in a scalar program stand for `unit` points, which it treats alike.
+void countInUnits(mlir::Region& program, Axis axis, int64_t unit);
+
 /// Erases the ops that nothing uses and that do nothing.
 void eraseDeadOps(mlir::func::FuncOp kernel);
 

@@ -5,6 +5,7 @@
 
 #include "dialect/kernel.h"
 #include "frontend/import/microscaling.h"
+#include "frontend/match/index_checks.h"
 #include "frontend/shapes/size_table.h"
 
 namespace lanewise::frontend {
@@ -230,7 +231,10 @@ Value KernelBuilder::holds(std::span<const Bound> bounds) {
     const bool isShort = space_.fitsSigned(index, 32) && space_.fitsSigned(extent, 32);
     const Type type = ops_.getIntegerType(isShort ? 32 : 64);
     const Value lhs = coordinate(index, type), rhs = coordinate(extent, type);
-    all = ops_.createOrFold<AndIOp>(CmpIOp::create(ops_, CmpIPredicate::ult, lhs, rhs), all);
+    const Value isInside = isKnownAtRunTime(index)
+                               ? isBelow(ops_, lhs, rhs)
+                               : CmpIOp::create(ops_, CmpIPredicate::ult, lhs, rhs);
+    all = ops_.createOrFold<AndIOp>(isInside, all);
   }
   return all;
 }

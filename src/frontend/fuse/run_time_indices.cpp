@@ -1,5 +1,6 @@
 // The part of KernelBuilder that deals with indices from tables, or from any arithmetic.
 #include "frontend/fuse/kernel_builder.h"
+#include "frontend/match/index_checks.h"
 
 namespace lanewise::frontend {
 namespace {
@@ -41,10 +42,11 @@ IndexForm KernelBuilder::runTimeIndex(Value index, const Polynomial& extent) {
   for (const BlockArgument buffer : buffersBehind(index))
     indexBuffers_.emplace_back(buffer, extent);
   const Value end = coordinate(extent, index.getType());
-  const Value isOutside = ops_.createOrFold<CmpIOp>(CmpIPredicate::uge, index, end);
+  const Value isOutside =
+      ops_.createOrFold<XOrIOp>(isBelow(ops_, index, end), constant(ops_.getBoolAttr(true)));
   badIndices_.push_back(ops_.createOrFold<AndIOp>(isOutside, holds(bounds_)));
   // No symbol is negative.
-  runTimeIndices_.push_back(ops_.createOrFold<MinUIOp>(index, end));
+  runTimeIndices_.push_back(atMost(ops_, index, end));
   return Polynomial::symbol(kFirstRunTimeSymbol + static_cast<int>(runTimeIndices_.size()) - 1);
 }
 

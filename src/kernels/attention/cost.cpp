@@ -184,13 +184,13 @@ class Costing {
     return static_cast<double>(queries);
   }
 
-  /// The steps of a workgroup whose queries see so many keys.
-  [[nodiscard]] double stepsFor(double seen) const {
+  /// The steps of one of `slices` workgroups whose queries see so many keys.
+  [[nodiscard]] double stepsFor(double seen, double slices) const {
     const double queries = std::min<double>(schedule_.tileM, queriesPerHead());
     const double edges =
         problem_.seen.slantedEdges * std::max<double>(queries, schedule_.tileK) / 2;
     const double keys = std::min(seen + edges, static_cast<double>(problem_.expected.k));
-    return std::ceil(std::ceil(keys / schedule_.tileK) / schedule_.split);
+    return std::ceil(std::ceil(keys / schedule_.tileK) / slices);
   }
 
   /// The bytes that one workgroup loads in a step.
@@ -265,12 +265,16 @@ class Costing {
   }
 
   [[nodiscard]] Estimate estimate(int resident) const {
-    const int64_t count = tilesOf(problem_, schedule_) * schedule_.split;
+    const int64_t tiles = tilesOf(problem_, schedule_);
+    const int64_t count = std::max(workgroupsOf(problem_, schedule_, chip_), tiles);
     const auto workgroups = static_cast<double>(count);
     const double perUnit = std::ceil(workgroups / chip_.units);
     const double together = std::min<double>(resident, perUnit);
     // Where the bands differ in length, short tiles fill in behind long ones.
-    const double steps = stepsFor(problem_.seen.mean), longest = stepsFor(problem_.seen.longest);
+    const double slices = workgroups / static_cast<double>(tiles);
+    const double steps = stepsFor(problem_.seen.mean, slices);
+    const double longest =
+        isBalanced(problem_, schedule_) ? steps : stepsFor(problem_.seen.longest, slices);
     const double rounds =
         std::max(1.0, (longest > 1.25 * steps ? workgroups / chip_.units : perUnit) / together);
 
@@ -293,8 +297,8 @@ class Costing {
         .usefulShare = problem_.seen.mean * sizes.batch * sizes.m * (problem_.depth + sizes.n) /
                        (workgroups * steps * schedule_.tileM * schedule_.tileK * width_ + 1)};
     const Merging merging = mergingOf(problem_, schedule_, architecture_.waveSize);
-    const double merges = std::ceil(1.0 * schedule_.split / merging.slices) *
-                          rowsOf(problem_, schedule_) / merging.rows;
+    const double merges =
+        std::ceil(slices / merging.slices) * rowsOf(problem_, schedule_) / merging.rows;
     const double meeting =
         schedule_.split == 1 ? 0 : (kTripsToMeet + 2 * merges) * chip_.memoryLatencySeconds;
     all.seconds = blend(computing, all.memorySeconds, 4) + latency + meeting + chip_.launchSeconds;
@@ -318,6 +322,16 @@ class Costing {
 int64_t tilesOf(const Problem& problem, const Schedule& schedule) {
   const PerAxis<int64_t>& sizes = problem.expected;
   return sizes.batch * ceilDiv(sizes.m, schedule.tileM) * ceilDiv(sizes.n, schedule.tileN);
+}
+
+bool isBalanced(const Problem& problem, const Schedule& schedule) {
+  return !problem.seen.isKnown && schedule.split > 1;
+}
+
+int64_t workgroupsOf(const Problem& problem, const Schedule& schedule, const Chip& chip) {
+  constexpr int64_t kMostPerUnit = 4;
+  const int64_t all = tilesOf(problem, schedule) * schedule.split;
+  return isBalanced(problem, schedule) ? std::min(all, kMostPerUnit * chip.units) : all;
 }
 
 int rowsOf(const Problem& problem, const Schedule& schedule) {

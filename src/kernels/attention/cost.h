@@ -15,6 +15,11 @@ struct Candidate {
 
 /// The workgroups that one slice of the keys takes, at the expected sizes.
 int64_t tilesOf(const Problem& problem, const Schedule& schedule);
+/// Whether the device deals out the slices, by the lengths that it finds (build/balance.h).
+bool isBalanced(const Problem& problem, const Schedule& schedule);
+/// The slices of all tiles, at the expected sizes. More than fill a chip a few times over would not
+/// balance it better.
+int64_t workgroupsOf(const Problem& problem, const Schedule& schedule, const Chip& chip);
 /// The queries of a tile that can exist, rounded up to a power of two.
 int rowsOf(const Problem& problem, const Schedule& schedule);
 

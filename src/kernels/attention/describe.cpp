@@ -2,6 +2,8 @@
 
 #include <llvm/ADT/TypeSwitch.h>
 
+#include <numeric>
+
 #include "kernels/op_length.h"
 
 namespace lanewise::attention {
@@ -63,8 +65,12 @@ class BandAt {
 BandShape shapeOf(mlir::Region& band, const Problem& problem, std::span<const int64_t> sizes) {
   constexpr int64_t kMostSamples = 64;
   constexpr double kUsualShare = 0.4;
-  BandShape shape;
+  BandShape shape{.batchesAlike = problem.extents.batch.knownFactor()};
+  for (const Transfer& read : problem.band.reads)
+    shape.batchesAlike = std::gcd(shape.batchesAlike, read.access.grain(Axis::Batch));
   for (lw::CoordinateOp coordinate : band.getOps<lw::CoordinateOp>()) {
+    shape.batchesAlike =
+        std::gcd(shape.batchesAlike, coordinate.getForm().getValue().grain(Axis::Batch));
     for (const auto& [quotient, coefficient] : coordinate.getForm().getValue().terms()) {
       const auto heads = problem.extents.m.dividedBy(quotient.divisor);
       if (quotient.axis == Axis::M && quotient.divisor != 1 && heads && heads->constant())

@@ -11,9 +11,11 @@ nlohmann::ordered_json jsonOf(const Candidate& candidate) {
                        candidate.registers);
 }
 
-std::string planOf(const Schedule& schedule) {
+std::string planOf(const Problem& problem, const Schedule& schedule) {
   std::string text = fmt::format("a workgroup takes {} queries, and {} keys per step",
                                  schedule.tileM, schedule.tileK);
+  if (isBalanced(problem, schedule))
+    return text + "; the device splits each sequence by its length";
   if (schedule.split > 1) text += fmt::format("; {} share a query's keys", schedule.split);
   return text;
 }
@@ -27,7 +29,7 @@ std::string explanationText(const KernelReport& kernel, const Launch& launch) {
   std::string text = fmt::format(
       "kernel {}{}\n  attention of m queries on k keys of {}, with values of n; {}\n  {}\n{}",
       kernel.symbol, kernel.guard.empty() ? "" : ", for " + kernel.guard, problem.depth,
-      extentsText(kAxes, problem.extents, problem.expected), planOf(schedule),
+      extentsText(kAxes, problem.extents, problem.expected), planOf(problem, schedule),
       scheduleText(launch));
   text += fmt::format(
       "  estimated {}, bound by {}\n"

@@ -167,19 +167,26 @@ double KernelSet::estimatedSeconds() const {
   return 0;
 }
 
-Expr KernelSet::tilesOf(const Problem& problem, const Schedule& schedule) const {
-  return kernel_.hostValue(problem.extents.batch) *
+Expr KernelSet::tilesOf(const Problem& problem, const Schedule& schedule,
+                        const Polynomial& batches) const {
+  return kernel_.hostValue(batches) *
          ceilDiv(kernel_.hostValue(problem.extents.m), schedule.tileM) *
          ceilDiv(problem.expected.n, schedule.tileN);
 }
 
 /// With dynamic sizes, it keeps the number of workgroups that the schedule has, while each still
-/// gets a step. One slice alone would have no barrier between its stores and its loads.
+/// gets a step. One slice alone would have no barrier between its stores and its loads. Where the
+/// device deals them out, some are left for that however many tiles there are.
 Expr KernelSet::slicesOf(const Problem& problem, const Schedule& schedule) const {
+  const int64_t workgroups = workgroupsOf(problem, schedule, *target_.chip);
+  if (isBalanced(problem, schedule)) {
+    const Expr all =
+        floorDiv(workgroups, max(tilesOf(problem, schedule, problem.seen.batchesAlike), 1));
+    return max(all - kernel_.hostValue(sequencesOf(problem)), floorDiv(all, 4));
+  }
   if (schedule.split == 1 || !kernel_.isDynamic() || options_.constraints[&Schedule::split])
     return schedule.split;
-  const int64_t workgroups = attention::tilesOf(problem, schedule) * schedule.split;
-  return max(min(floorDiv(workgroups, max(tilesOf(problem, schedule), 1)),
+  return max(min(floorDiv(workgroups, max(tilesOf(problem, schedule, problem.extents.batch), 1)),
                  ceilDiv(kernel_.hostValue(problem.extents.k), schedule.tileK)),
              2);
 }
@@ -215,7 +222,12 @@ BuiltKernel<KernelReport> KernelSet::describe(const KernelReport& report, Kernel
   constexpr int64_t kShares = 1024;
   const Problem& problem = report.problem;
   const Schedule& schedule = report.candidates.front().schedule;
-  const Expr tiles = tilesOf(problem, schedule), slices = slicesOf(problem, schedule);
+  const Expr tiles = tilesOf(problem, schedule, problem.extents.batch),
+             slices = slicesOf(problem, schedule);
+  const Expr workgroups =
+      isBalanced(problem, schedule)
+          ? tiles + slices * tilesOf(problem, schedule, problem.seen.batchesAlike)
+          : tiles * slices;
   const PerAxis<Polynomial>& extents = problem.extents;
   const Expr scores = kernel_.hostValue(extents.batch * extents.m * extents.k);
   const int64_t seen =
@@ -229,7 +241,7 @@ BuiltKernel<KernelReport> KernelSet::describe(const KernelReport& report, Kernel
   built.launch = {
       .symbol = report.symbol,
       .guard = guard,
-      .grid = {tiles * slices, 1, 1},
+      .grid = {workgroups, 1, 1},
       .block = {static_cast<uint32_t>(schedule.waveCount() * target_.architecture->waveSize), 1, 1},
       .ldsBytes = static_cast<uint32_t>(built.code.ldsBytes),
       .dynamicLdsBytes = static_cast<uint32_t>(built.code.dynamicLdsBytes),
@@ -243,7 +255,7 @@ BuiltKernel<KernelReport> KernelSet::describe(const KernelReport& report, Kernel
   if (!slices.asConstant()) built.launch.arguments.push_back(KernelArgument::scalar(slices));
   if (schedule.split == 1) return built;
 
-  const Expr rows = guard * tiles * slices * rowsOf(problem, schedule);
+  const Expr rows = guard * workgroups * rowsOf(problem, schedule);
   built.scratch = {{"attention_sums", rows * (4 * schedule.tileN)},
                    {"attention_totals", rows * 12},
                    arrivalCounters(guard * tiles)};

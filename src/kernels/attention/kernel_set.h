@@ -37,7 +37,8 @@ class KernelSet {
   void addBySize();
   [[nodiscard]] Expr assumptionsOf(const Problem& problem) const;
   [[nodiscard]] std::optional<Candidate> tunedFor(const Member& member) const;
-  [[nodiscard]] Expr tilesOf(const Problem& problem, const Schedule& schedule) const;
+  [[nodiscard]] Expr tilesOf(const Problem& problem, const Schedule& schedule,
+                             const Polynomial& batches) const;
   [[nodiscard]] Expr slicesOf(const Problem& problem, const Schedule& schedule) const;
   Result<KernelCode> generateWithoutSpills(KernelReport& report, CodeGenerator generator);
   [[nodiscard]] BuiltKernel<KernelReport> describe(const KernelReport& report, KernelCode code,

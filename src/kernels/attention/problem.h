@@ -23,6 +23,8 @@ struct BandShape {
   int slantedEdges = 0;  ///< Of its two, those that move from one query to the next.
   /// Along m, the bands repeat so many times: once for each head of a group.
   int64_t repeats = 1;
+  /// So many adjacent batches have the same bands, as the heads of one sequence do.
+  int64_t batchesAlike = 1;
 };
 
 /// An `lw.attention` as plain values. As there, m counts queries, k keys and n the values' columns.
@@ -39,5 +41,10 @@ struct Problem {
   /// All that a tuning result depends on.
   [[nodiscard]] std::string text() const;
 };
+
+/// The runs of batches that have the same bands.
+inline Polynomial sequencesOf(const Problem& problem) {
+  return problem.extents.batch.dividedBy(problem.seen.batchesAlike).value();
+}
 
 }  // namespace lanewise::attention

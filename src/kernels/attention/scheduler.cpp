@@ -160,6 +160,7 @@ class Enumeration {
     const int64_t tiles = tilesOf(problem_, trial_);
     const int64_t steps = ceilDiv(static_cast<int64_t>(problem_.seen.longest), trial_.tileK);
     std::vector<int> splits = {1};
+    if (!problem_.seen.isKnown && steps > 1) splits.push_back(2);
     for (const double filled : {0.25, 0.5, 1.0, 2.0, 3.0, 4.0, 6.0, 8.0}) {
       const int64_t slices = std::min(
           {static_cast<int64_t>(filled * target_.chip->units) / tiles, steps, kMostSlices});

@@ -156,7 +156,8 @@ class PagedWriter {
       key = function_.within(lesser(key, at.read(end_) - 1), 'k');
       const TextScalar entry = quotient(key, fields_.pageSize);
       const TextScalar page = function_.lookUp(table_, {at.read(sequence_), entry});
-      const TextScalar slot = key - entry * static_cast<double>(fields_.pageSize);
+      const TextScalar slot =
+          key.apply("arith.remui", key.like(static_cast<double>(fields_.pageSize)));
       return function_.lookUp(cache, {page, slot, at.index("g"), at.index({&column, 1})});
     });
   }

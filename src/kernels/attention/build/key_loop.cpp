@@ -64,11 +64,9 @@ class KeyLoop {
                                     .hoistsLoads = false},
                                    &region == &op_.getValue() ? Axis::N : Axis::K);
     if (lw::tileOf(tile).getElementType() == site_.operandType()) return tile;
-    // Element by element, ptxas would hold each step of each conversion in a register of its own.
     const Architecture& architecture = *site_.target.architecture;
     const Decoding codes{*elementTypeOf(lw::tileOf(tile).getElementType()), Encoding::Float};
-    if (architecture.isReassembled &&
-        costOf(codes, schedule_.instruction->lhs().type, architecture)) {
+    if (costOf(codes, schedule_.instruction->lhs().type, architecture)) {
       return lw::DecodeOp::create(
           tiles_, lw::TileType::get(op_.getContext(), site_.operandType(), layouts.loaded),
           nameOf(Encoding::Float), tile, Value(), Value());

@@ -22,7 +22,8 @@ struct Site {
   const Schedule& schedule;
   const Target& target;
   Layouts layouts;
-  Polynomial slices;  ///< The workgroups that share a query's keys.
+  /// The workgroups that share a query's keys. If they are balanced, those that are dealt out.
+  Polynomial slices;
   /// The extents that a tile may hang over, and 0 for the others.
   PerAxis<Polynomial> limits;
 

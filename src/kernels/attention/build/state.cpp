@@ -45,9 +45,7 @@ State merge(const Site& site, std::span<const State> parts) {
 class StoredStates {
  public:
   StoredStates(const Site& site, const Work& work)
-      : site_(site),
-        rows_(rowsOf(site.problem, site.schedule)),
-        firstSlot_(work.tile * site.tiles.size(site.slices)) {
+      : site_(site), rows_(rowsOf(site.problem, site.schedule)), firstSlot_(work.firstSlot) {
     auto kernel = site.op->getParentOfType<mlir::func::FuncOp>();
     sums_ = lw::addBuffer(kernel, site.tiles.getF32Type());
     others_ = lw::addBuffer(kernel, site.tiles.getF32Type());
@@ -155,8 +153,15 @@ State mergeWaves(const Site& site, const State& parts) {
 }
 
 void mergeSlices(const Site& site, const Work& work, const State& own, Finish finish) {
-  if (site.slices == 1) return finish(work.origin, own);
+  if (site.schedule.split == 1) return finish(work.origin, own);
   TileBuilder& tiles = site.tiles;
+  if (isBalanced(site.problem, site.schedule)) {
+    tiles.when(isLess(tiles, work.slices, 2), [&] {
+      finish(work.origin, own);
+      return Tiles();
+    });
+    tiles.continueIf(isLess(tiles, 1, work.slices));
+  }
   const StoredStates stored(site, work);
   const Value counters =
       lw::addBuffer(site.op->getParentOfType<mlir::func::FuncOp>(), tiles.getI32Type());

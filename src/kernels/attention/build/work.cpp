@@ -1,6 +1,7 @@
 #include "kernels/attention/build/work.h"
 
 #include "index/memory_order.h"
+#include "kernels/attention/build/balance.h"
 #include "kernels/attention/cost.h"
 #include "kernels/fusion.h"
 #include "support/arithmetic.h"
@@ -40,21 +41,42 @@ Index longestFirst(const Site& site, const Index& rank, const Index& count) {
   return count - 1 - (head * share + min(head, count % heads) + place);
 }
 
-void findTile(const Site& site, Work& work) {
+/// These two fill in the batch and the slices, and give the tile's number within its batch.
+Index findEvenSlice(const Site& site, const Index& tilesPerBatch, Work& work) {
   TileBuilder& tiles = site.tiles;
-  const Schedule& schedule = site.schedule;
-  const Index slices = tiles.size(site.slices), batches = tiles.size(site.problem.extents.batch);
-  const Index rowTiles = ceilDiv(tiles.size(site.problem.extents.m), schedule.tileM);
-  const int64_t columnTiles = ceilDiv(site.problem.expected.n, schedule.tileN);
-  const Index perBatch = rowTiles * columnTiles * slices;
-
+  work.slices = tiles.size(site.slices);
+  const Index batches = tiles.size(site.problem.extents.batch);
+  const Index perBatch = tilesPerBatch * work.slices;
   const Index id = tiles.workgroupId(), together = min(batchesTogether(site), batches);
   const Index firstBatch = id / (together * perBatch) * together;
   const Index width = min(together, batches - firstBatch), rest = id - firstBatch * perBatch;
   work.origin.batch = firstBatch + rest % width;
-  const Index inBatch = rest / width, tile = inBatch / slices;
-  work.slice = inBatch % slices;
-  work.tile = work.origin.batch * (rowTiles * columnTiles) + tile;
+  const Index inBatch = rest / width, tile = inBatch / work.slices;
+  work.slice = inBatch % work.slices;
+  work.firstSlot = (work.origin.batch * tilesPerBatch + tile) * work.slices;
+  return tile;
+}
+
+Index findBalancedSlice(const Site& site, const Index& tilesPerBatch, Work& work) {
+  const int64_t batches = site.problem.seen.batchesAlike;
+  const Index id = site.tiles.workgroupId(), perSequence = tilesPerBatch * batches;
+  const Index within = id % perSequence;
+  const Share share = findShare(site, id / perSequence);
+  work.origin.batch = share.sequence * batches + within % batches;
+  work.slice = share.slice;
+  work.slices = share.slices;
+  work.firstSlot = share.earlier * perSequence + within * share.slices;
+  return within / batches;
+}
+
+void findTile(const Site& site, Work& work) {
+  const Schedule& schedule = site.schedule;
+  const Index rowTiles = ceilDiv(site.tiles.size(site.problem.extents.m), schedule.tileM);
+  const int64_t columnTiles = ceilDiv(site.problem.expected.n, schedule.tileN);
+  const Index perBatch = rowTiles * columnTiles;
+  const Index tile = isBalanced(site.problem, schedule) ? findBalancedSlice(site, perBatch, work)
+                                                        : findEvenSlice(site, perBatch, work);
+  work.tile = work.origin.batch * perBatch + tile;
   work.origin.n = tile % columnTiles * schedule.tileN;
   const Index rank = tile / columnTiles;
   work.origin.m = (site.problem.seen.slantedEdges > 0 ? longestFirst(site, rank, rowTiles) : rank) *
@@ -85,20 +107,6 @@ std::pair<Index, Index> rangeOf(const Site& site, const Origin& origin, Value ed
   return {least, count == 1 ? least : extreme(Combiner::maxs)};
 }
 
-/// Where only the device knows the lengths, a slice gets a fair number of keys, so that a long
-/// sequence has many slices and a short one few. It gets fewer if even the longest sequences would
-/// leave units idle. One slice alone would have no barrier between storing its state and loading
-/// it.
-Index slicesFor(const Site& site, const Index& steps) {
-  constexpr int64_t kFairKeys = 1024;
-  const Index all = site.tiles.size(site.slices);
-  if (site.problem.seen.isKnown || site.slices == 1) return all;
-  const int64_t filling =
-      std::max<int64_t>(site.target.chip->units / tilesOf(site.problem, site.schedule), 1);
-  const Index keys = min(ceilDiv(site.tiles.size(site.problem.extents.k), filling), kFairKeys);
-  return min(max(ceilDiv(steps, max(ceilDiv(keys, site.schedule.tileK), 1)), 2), all);
-}
-
 }  // namespace
 
 bool seesAllKeys(lw::AttentionOp op) {
@@ -118,13 +126,11 @@ Work findWork(const Site& site) {
 
   const Index first = earliestFirst / site.schedule.tileK;
   const Index count = max(ceilDiv(latestEnd, site.schedule.tileK) - first, 0);
-  const Index slices = work.slices = slicesFor(site, count);
-  if (!site.problem.seen.isKnown) site.tiles.continueIf(isLess(site.tiles, work.slice, slices));
   const auto startOf = [&](const Index& slice) {
-    return first + count / slices * slice + min(slice, count % slices);
+    return first + count / work.slices * slice + min(slice, count % work.slices);
   };
-  work.steps = site.slices == 1 ? StepRange{first, first + count}
-                                : StepRange{startOf(work.slice), startOf(work.slice + 1)};
+  work.steps = site.schedule.split == 1 ? StepRange{first, first + count}
+                                        : StepRange{startOf(work.slice), startOf(work.slice + 1)};
   return work;
 }
 

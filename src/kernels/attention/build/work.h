@@ -9,7 +9,8 @@ namespace lanewise::attention {
 struct Work {
   Origin origin;        ///< Its batch, its first query and its first column.
   Index tile;           ///< The number of that tile of results, which all its slices have.
-  Index slice, slices;  ///< A band that proves short takes fewer slices than the grid has.
+  Index slice, slices;  ///< Of that tile.
+  Index firstSlot;      ///< Where the first of them stores its state. The others follow.
   /// Those that hold a key which one of its queries sees. There may be none.
   StepRange steps;
   /// All its queries see the keys from `seenFrom` up to `seenTo`, which need no mask.

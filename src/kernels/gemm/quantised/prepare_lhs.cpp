@@ -84,15 +84,7 @@ PendingKernel kernelFor(const PendingKernel& product, const Part& part, const Ac
   lw::WriteOp::create(builder, value, lastBuffer(kernel),
                       lw::AccessAttr::get(op.getContext(), access));
   lw::eraseDeadOps(kernel.function);
-  for (Operation& each : block) {
-    if (auto coordinate = dyn_cast<lw::CoordinateOp>(each)) {
-      coordinate.setFormAttr(lw::IndexAttr::get(
-          op.getContext(), coordinate.getForm().getValue().inUnitsOf(Axis::K, part.unit)));
-    } else if (const auto own = each.getAttrOfType<lw::AccessAttr>("access")) {
-      each.setAttr("access", lw::AccessAttr::get(op.getContext(),
-                                                 own.getValue().inUnitsOf(Axis::K, part.unit)));
-    }
-  }
+  lw::countInUnits(op.getEpilogue(), Axis::K, part.unit);
   const PerAxis<Polynomial> extents = op.getExtents().getValue();
   lw::rewriteIndices(
       op, [](Axis axis) { return axis == Axis::K ? Axis::N : axis; }, std::identity());
