@@ -5,6 +5,7 @@
 
 #include "support/arithmetic.h"
 #include "target/conversions.h"
+#include "target/decoding.h"
 #include "target/rates.h"
 #include "target/warpgroup.h"
 
@@ -43,10 +44,11 @@ class Costing {
         path_(static_cast<Path>(schedule.path)),
         bytes_(bytesOf(schedule.instruction->lhs().type)),
         lanes_(architecture_.waveSize),
-        depth_(paddedDepth(problem, one)),
+        depth_(paddedDepth(problem, one, schedule.wavesN)),
         rows_(1.0 * schedule.tileM / schedule.wavesM),
         keys_(1.0 * schedule.tileK / schedule.wavesK),
-        width_(depth_ + schedule.tileN) {}
+        width_(depth_ + schedule.tileN),
+        part_(1.0 / schedule.wavesN) {}
 
   [[nodiscard]] std::optional<Candidate> candidate(double leeway) const {
     const int needed = static_cast<int>(registers()), waves = schedule_.waveCount();
@@ -84,10 +86,10 @@ class Costing {
   [[nodiscard]] double fragmentBytes() const {
     // A warpgroup reads them once for every 64 queries.
     if (readsLds()) return keys_ * width_ * bytes_ * rows_ / schedule_.side;
-    return keys_ * width_ * bytes_ * copiesIn(one_.rhs, one_.columns());
+    return keys_ * width_ * part_ * bytes_ * copiesIn(one_.rhs, one_.columns());
   }
   [[nodiscard]] double queryBytes() const {
-    return rows_ * depth_ * bytes_ * copiesIn(one_.lhs, one_.queries());
+    return rows_ * depth_ * part_ * bytes_ * copiesIn(one_.lhs, one_.queries());
   }
 
   [[nodiscard]] bool looksUp() const { return problem_.key.looksUp || problem_.value.looksUp; }
@@ -107,6 +109,11 @@ class Costing {
     return bytes;
   }
 
+  /// What a wave writes to LDS in a step, for each that shares its head to read.
+  [[nodiscard]] double sharedScoreBytes() const {
+    return schedule_.wavesN > 1 ? rows_ * keys_ * 4 : 0;
+  }
+
   [[nodiscard]] double ldsBytes() const {
     const double ring = path_ == Path::Registers ? 0 : schedule_.buffers * schedule_.tileK * width_;
     const double queries = schedule_.queriesInLds ? schedule_.tileM * depth_ : 0;
@@ -117,12 +124,14 @@ class Costing {
     const double gaps =
         readsLds() ? (1 + (schedule_.tileK < 32 ? 2 * schedule_.buffers : 0)) * kSwizzleAlignment
                    : 0;
-    return std::max({(ring + queries) * bytes_ + gaps,
+    return std::max({(ring + queries) * bytes_ + gaps + schedule_.waveCount() * sharedScoreBytes(),
                      std::min<double>(meeting, architecture_.ldsBytesPerWorkgroup), 1.0});
   }
 
   /// Of both products.
-  [[nodiscard]] double sumRegisters() const { return rows_ * (schedule_.tileN + keys_) / lanes_; }
+  [[nodiscard]] double sumRegisters() const {
+    return rows_ * (schedule_.tileN * part_ + keys_) / lanes_;
+  }
 
   /// ptxas reads fragments far ahead, keeps a 64-bit address and a size for each of a step's loads,
   /// converts all the tiles in flight at once, by way of f32, and runs a long program on all the
@@ -145,6 +154,7 @@ class Costing {
     const double inFlight = std::max(schedule_.stages - 1, 1);
     double bytes = rows_ * keys_ * (bytes_ * copiesIn(one_.lhs, one_.queries()) + scoreBytes());
     bytes += schedule_.sumsApart ? rows_ * keys_ * 4 : 0;
+    bytes += schedule_.wavesN * sharedScoreBytes();
     bytes += schedule_.queriesInLds ? 0 : queryBytes();
     // Four fragments are on their way from LDS at any time, or are being turned.
     if (!readsLds())
@@ -164,16 +174,20 @@ class Costing {
         schedule_.instruction->lhs().type == ElementType::BF16 && !roundsToBf16(architecture_);
     const double exchanges = copiesIn(one_.lhs, one_.queries()) - 1;
     const double perScore = kPerScore + problem_.score.arithmetic + (roundsByHand ? 1 : 0) +
-                            2 * exchanges + schedule_.sumsApart;
+                            2 * exchanges + schedule_.sumsApart + (schedule_.wavesN - 1);
     const double sharers = path_ == Path::Registers ? 1 : schedule_.wavesM;
     const auto perElement = [&](const Input& input) {
-      return input.arithmetic + (input.type == schedule_.instruction->lhs().type ? 0 : 4) +
-             (input.looksUp ? 2 : 0);
+      const ElementType taken = schedule_.instruction->lhs().type;
+      const double widening =
+          input.type == taken
+              ? 0
+              : costOf({input.type, Encoding::Float}, taken, architecture_).value_or(4);
+      return input.arithmetic + widening + (input.looksUp ? 2 : 0);
     };
     const double turning = path_ == Path::Async || path_ == Path::Tensor ? 0 : 0.5;
     const double prologue = depth_ * perElement(problem_.key) +
                             schedule_.tileN * (perElement(problem_.value) + turning);
-    return (rows_ * keys_ * perScore + keys_ * prologue / sharers +
+    return (rows_ * keys_ * perScore + keys_ * part_ * prologue / sharers +
             (readsLds() ? 0 : fragmentBytes() / 16)) /
                lanes_ +
            kPerStep * rows_ / one_.queries();
@@ -202,14 +216,15 @@ class Costing {
   [[nodiscard]] Estimate ofStep(double together) const {
     const double waves = together * schedule_.waveCount(), hertz = chip_.sustainedHertz;
     const double perSimd = std::ceil(waves / architecture_.simdsPerUnit);
-    const double matrix = rows_ * keys_ * width_ /
+    const double matrix = rows_ * keys_ * width_ * part_ /
                           (one_.queries() * one_.columns() * one_.depth()) *
                           sustainedCycles(*schedule_.instruction) / hertz;
     const double vector = vectorInstructions() * architecture_.issueCycles / hertz;
     const bool isDirect = path_ == Path::Registers;
     const double passing =
         (isDirect ? 0 : fragmentBytes()) + (schedule_.queriesInLds ? queryBytes() : 0) +
-        (path_ == Path::Lds ? 2 * keys_ * width_ * bytes_ / schedule_.wavesM : 0);
+        (path_ == Path::Lds ? 2 * keys_ * width_ * part_ * bytes_ / schedule_.wavesM : 0) +
+        (2 + schedule_.wavesN) * sharedScoreBytes();
     const double ldsRate =
         4.0 * architecture_.ldsReads.bytes16.banks * architecture_.computeUnitsPerUnit;
     // A wave that loads its own fragments takes only a part of a line with each instruction.
@@ -225,7 +240,10 @@ class Costing {
     const double overlap = architecture_.matrixOccupiesVectorUnit && !takeTurns ? 1
                            : perSimd > 1                                        ? 2
                                                                                 : 1.2;
-    const double barriers = isDirect || takeTurns ? 0 : schedule_.buffers == 1 ? 2 : 1;
+    const double barriers = (isDirect || takeTurns    ? 0
+                             : schedule_.buffers == 1 ? 2
+                                                      : 1) +
+                            (schedule_.wavesN > 1 ? 2 : 0);
     const double busy =
         blend(blend(step.matrixSeconds, step.vectorSeconds, overlap), step.ldsSeconds, 2) +
         barriers * kBarrierCycles / together / hertz;
@@ -242,12 +260,12 @@ class Costing {
     const bool roundsByHand = bytes_ < 4 && !roundsToBf16(architecture_);
     const double perSimd = std::ceil(together * schedule_.waveCount() / architecture_.simdsPerUnit);
     const double instructions =
-        kToStart + rows_ * schedule_.tileN / lanes_ * (roundsByHand ? 2 : 1) * kPerSum;
+        kToStart + rows_ * schedule_.tileN * part_ / lanes_ * (roundsByHand ? 2 : 1) * kPerSum;
     // Waves that share the keys write their sums to LDS, and read them back, past eight barriers.
     const double meeting = schedule_.wavesK == 1
                                ? 0
                                : 4 * kBarrierCycles + together * schedule_.waveCount() * rows_ *
-                                                          schedule_.tileN * 4 /
+                                                          schedule_.tileN * part_ * 4 /
                                                           architecture_.ldsReads.bytes16.banks;
     return (perSimd * instructions * architecture_.issueCycles + meeting) / chip_.peakHertz;
   }
@@ -315,6 +333,7 @@ class Costing {
   double lanes_, depth_;
   double rows_, keys_;  ///< Of one wave, in one step.
   double width_;        ///< Of a key and its value together.
+  double part_;         ///< Of that, which one wave takes.
 };
 
 }  // namespace

@@ -87,9 +87,11 @@ class LayoutPlanner {
  private:
   [[nodiscard]] bool readsLds() const { return schedule_.instruction->readsLds(); }
 
-  [[nodiscard]] Bits waves(const Bits& alongM, const Bits& alongKeys) const {
+  [[nodiscard]] Bits waves(const Bits& alongM, const Bits& alongKeys,
+                           const Bits& alongHead = {}) const {
     return joined({alongM.empty() ? Bits(queryWaves_.size()) : alongM,
-                   alongKeys.empty() ? Bits(log2Of(schedule_.wavesK)) : alongKeys});
+                   alongKeys.empty() ? Bits(log2Of(schedule_.wavesK)) : alongKeys,
+                   alongHead.empty() ? Bits(log2Of(schedule_.wavesN)) : alongHead});
   }
 
   /// Both operands of as many instructions along k as give a lane one wide read, where k has
@@ -120,15 +122,18 @@ class LayoutPlanner {
     const int slices = keysPerWave_ / value.extent(Dim::K);
     keyWaves_ = keys.take(schedule_.wavesK);
     const Bits furtherSlices = keys.take(slices);
-    const Bits columns = AxisLabels(Dim::N, one_.columns()).take(schedule_.tileN / one_.columns());
+    AxisLabels head(Dim::N, one_.columns());
+    const Bits columns = head.take(schedule_.tileN / schedule_.wavesN / one_.columns());
+    const Bits columnWaves = head.take(schedule_.wavesN);
 
     append(weights[Dim::Register], queryRepeats_);
     weights[Dim::Wave] = waves(queryWaves_, keyWaves_);
     append(value[Dim::Register], columns);
-    value[Dim::Wave] = waves({}, keyWaves_);
+    value[Dim::Wave] = waves({}, keyWaves_, columnWaves);
     LinearLayout sums = one_.sums;
     append(sums[Dim::Register], joined({columns, queryRepeats_}));
-    sums[Dim::Wave] = waves(queryWaves_, bitRange(Dim::K, 0, log2Of(schedule_.wavesK)));
+    sums[Dim::Wave] =
+        waves(queryWaves_, bitRange(Dim::K, 0, log2Of(schedule_.wavesK)), columnWaves);
 
     // Any column may go to any lane. A lane that loads its own values wants adjacent ones, and
     // otherwise one that stores results does.
@@ -166,10 +171,11 @@ class LayoutPlanner {
   }
 
   void planFirstProduct() {
-    const int depth = paddedDepth(problem_, one_);
+    const int depth = paddedDepth(problem_, one_, schedule_.wavesN) / schedule_.wavesN;
     auto [query, key] = slicesOf(depth);
     const int slices = depth / key.extent(Dim::K);
-    const Bits furtherSlices = AxisLabels(Dim::K, key.extent(Dim::K)).take(slices);
+    AxisLabels head(Dim::K, key.extent(Dim::K));
+    const Bits depthWaves = head.take(schedule_.wavesN), furtherSlices = head.take(slices);
     const Bits repeats = AxisLabels(Dim::N, one_.columns()).take(keysPerWave_ / one_.columns());
 
     append(query[Dim::Register], queryRepeats_);
@@ -178,14 +184,16 @@ class LayoutPlanner {
     append(products[Dim::Register], joined({repeats, queryRepeats_}));
     const auto [from, to] = labelsOfKeys(repeats);
     for (LinearLayout* each : {&key, &products}) rename(*each, from, to);
-    query[Dim::Wave] = waves(queryWaves_, {});
-    key[Dim::Wave] = waves({}, alongN(keyWaves_));
-    products[Dim::Wave] = waves(queryWaves_, alongN(keyWaves_));
+    query[Dim::Wave] = waves(queryWaves_, {}, depthWaves);
+    key[Dim::Wave] = waves({}, alongN(keyWaves_), depthWaves);
+    products[Dim::Wave] =
+        waves(queryWaves_, alongN(keyWaves_), bitRange(Dim::K, 0, log2Of(schedule_.wavesN)));
 
     finish(all_.query, query, furtherSlices, {1, 1, 1, oddPart(slices)});
     finish(all_.key, key, furtherSlices, {1, 1, 1, oddPart(slices)});
     all_.products = {products};
-    all_.scores = all_.weights.loaded = {transpose(products, Dim::N, Dim::K)};
+    all_.scores =
+        all_.weights.loaded = {transpose(all_.products.reduced(Dim::Wave).linear, Dim::N, Dim::K)};
     rename(all_.scores.linear, keyWaves_, bitRange(Dim::N, 0, log2Of(schedule_.wavesK)));
   }
 
@@ -243,8 +251,8 @@ std::optional<Orientation> orient(const Instruction& instruction) {
   return std::nullopt;
 }
 
-int paddedDepth(const Problem& problem, const Orientation& orientation) {
-  return static_cast<int>(roundUp(problem.depth, std::max(orientation.depth(), 16)));
+int paddedDepth(const Problem& problem, const Orientation& orientation, int wavesN) {
+  return static_cast<int>(roundUp(problem.depth, std::max(orientation.depth() * wavesN, 16)));
 }
 
 std::pair<Axis, Run> runOf(const Problem& problem, const Input& input, Axis rows,

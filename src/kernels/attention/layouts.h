@@ -28,15 +28,15 @@ struct Orientation {
 std::optional<Orientation> orient(const Instruction& instruction);
 
 /// The length of a query and a key in a tile, with the zeros that follow them.
-int paddedDepth(const Problem& problem, const Orientation& orientation);
+int paddedDepth(const Problem& problem, const Orientation& orientation, int wavesN);
 
 struct Layouts {
   bool swapped = false;
   /// The first product is over queries m, keys n and depth k.
   OperandLayouts query, key;
-  TileLayout products;
+  TileLayout products;  ///< Its k tells apart the waves that share the depth.
   /// The second is over queries m, columns n and keys k. `weights.loaded` is `products`,
-  /// relabelled.
+  /// added up along its k and relabelled.
   OperandLayouts weights, value;
   TileLayout sums;  ///< Its k tells apart the waves that share the keys.
   /// The scores again, with those waves along n. To reduce along k is then to stay in the wave.

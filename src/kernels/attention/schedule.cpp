@@ -19,6 +19,7 @@ constexpr auto kFields = std::to_array<NamedMember>({
     {{"attention_tile_n", 1024}, &Schedule::tileN},
     {{"attention_tile_k", 512}, &Schedule::tileK, true},
     {{"attention_waves_m", 16}, &Schedule::wavesM, true},
+    {{"attention_waves_n", 8}, &Schedule::wavesN, true},
     {{"attention_waves_k", 16}, &Schedule::wavesK, true},
     {{"attention_split", 512}, &Schedule::split},
     {{"attention_path", 0, kPathNames}, &Schedule::path},

@@ -18,6 +18,9 @@ struct Schedule {
   int side = 16;                             ///< The queries that one instruction takes.
   int tileM = 16, tileN = 16, tileK = 16;    ///< Queries, the values' columns, and keys per step.
   int wavesM = 1, wavesK = 1;
+  /// Waves that divide the values' columns, and the depth of the first product. They add up their
+  /// scores in LDS. That is for a head too long for one wave's registers.
+  int wavesN = 1;
   int split = 1;         ///< Workgroups that share a query's keys.
   int path = 0;          ///< A `Path`, of the keys and the values.
   int buffers = 1;       ///< How many steps' tiles LDS holds.
@@ -25,7 +28,7 @@ struct Schedule {
   int queriesInLds = 0;  ///< Whether they are read again in each step, to spare registers.
   int sumsApart = 0;     ///< Whether they are in AGPRs, which leaves a wave twice the registers.
 
-  [[nodiscard]] int waveCount() const { return wavesM * wavesK; }
+  [[nodiscard]] int waveCount() const { return wavesM * wavesN * wavesK; }
   /// Each field's name and value, after the `instruction` that every kernel's schedule names.
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> fields() const;
   /// As `--set` takes it.

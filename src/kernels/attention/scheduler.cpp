@@ -45,7 +45,7 @@ class Enumeration {
       if (constraints_[&Schedule::side].value_or(side) != side) continue;
       trial_ = {.instruction = row, .side = side};
       one_ = orient(*row).value();
-      varyTiles();
+      vary(&Schedule::wavesN, headWaves(), [&] { varyTiles(); });
     }
     return std::move(found_);
   }
@@ -62,9 +62,19 @@ class Enumeration {
     }
   }
 
+  /// To share a head costs two barriers in each step, which only a long one makes up for.
+  [[nodiscard]] std::vector<int> headWaves() const {
+    constexpr int kLeastPerWave = 128;
+    std::vector<int> counts = {1};
+    while (counts.back() < 8 &&
+           problem_.depth + problem_.expected.n > 2 * counts.back() * kLeastPerWave)
+      counts.push_back(2 * counts.back());
+    return counts;
+  }
+
   void varyTiles() {
     const int side = one_.queries(), fewestKeys = std::max(one_.columns(), one_.depth());
-    const int unit = std::max(one_.columns(), 16);
+    const int unit = std::max(one_.columns(), 16) * trial_.wavesN;
     const auto columns = [&](int parts) {
       return static_cast<int>(roundUp(ceilDiv(problem_.expected.n, parts), unit));
     };
@@ -87,15 +97,17 @@ class Enumeration {
   [[nodiscard]] bool isWorthTrying() const {
     // One or two warpgroups share the keys, and each has queries of its own.
     if (trial_.instruction->readsLds() &&
-        (trial_.wavesK > 1 ||
+        (trial_.wavesK * trial_.wavesN > 1 ||
          (trial_.wavesM != kWarpgroupWaves && trial_.wavesM != 2 * kWarpgroupWaves)))
       return false;
     const int64_t instructions = int64_t{trial_.tileM} * trial_.tileK *
-                                 (paddedDepth(problem_, one_) + trial_.tileN) / trial_.waveCount() /
+                                 (paddedDepth(problem_, one_, trial_.wavesN) + trial_.tileN) /
+                                 trial_.waveCount() /
                                  (one_.queries() * one_.columns() * one_.depth());
     const bool hangsOver = trial_.tileM > trial_.side && trial_.tileM >= 2 * problem_.expected.m;
-    return instructions <= kMostInstructions &&
-           (isLenient_ ? trial_.waveCount() <= 16 : trial_.waveCount() <= 8 && !hangsOver);
+    const int mostWaves = isLenient_ || trial_.wavesN > 1 ? 16 : 8;
+    return instructions <= kMostInstructions && trial_.waveCount() <= mostWaves &&
+           (isLenient_ || !hangsOver);
   }
 
   void varyPipeline() {
@@ -138,7 +150,8 @@ class Enumeration {
       return false;
     const bool isKey = &input == &problem_.key;
     const auto [axis, run] = runOf(problem_, input, Axis::N, architecture);
-    const int64_t width = powerOfTwoFactor(isKey ? paddedDepth(problem_, one_) : trial_.tileN);
+    const int64_t width =
+        powerOfTwoFactor(isKey ? paddedDepth(problem_, one_, trial_.wavesN) : trial_.tileN);
     return axis == (isKey ? Axis::K : Axis::N) && run.repeat == 1 &&
            run.length * bytesOf(input.type) == 16 &&
            !run.straddles(isKey ? problem_.depth : problem_.extents.n) &&

@@ -40,7 +40,8 @@ class KeyLoop {
       State state = State::from(carried);
       const Value keys = loadKeys(step), values = loadValues(step);
       const Value zeros = tiles_.zeros(tiles_.getF32Type(), layouts_.products);
-      const Value products = multiply(queries, layouts_.query, keys, layouts_.key, zeros);
+      Value products = multiply(queries, layouts_.query, keys, layouts_.key, zeros);
+      if (schedule_.wavesN > 1) products = tiles_.reduce(Combiner::addf, products, Dim::Wave);
       const Value weights = asOperand(weigh(site_, scoresOf(products, step), state));
       state.sums = multiply(weights, layouts_.weights, values, layouts_.value, state.sums);
       return state.tiles();
