@@ -43,7 +43,7 @@ class Shape:
         }
 
 
-def _extent(draw: random.Random, least: int, most: int, multiple: int = 1) -> int:
+def draw_extent(draw: random.Random, least: int, most: int, multiple: int = 1) -> int:
     value = math.exp(draw.uniform(math.log(least), math.log(most)))
     while multiple > max(1, value / 2):
         multiple //= 2
@@ -64,7 +64,7 @@ def draw_shape(series: str, number: int) -> Shape:
     while True:
         multiples = draw.choices([1, 8, 64, 256], [1, 1, 3, 4], k=3)
         m, n, k = (
-            _extent(draw, *ends, each) for ends, each in zip(extents, multiples, strict=True)
+            draw_extent(draw, *ends, each) for ends, each in zip(extents, multiples, strict=True)
         )
         if (m, n, k) not in taken:
-            return Shape(Matmul(m, n, k, *types, *layouts, _extent(draw, *batches)), chip)
+            return Shape(Matmul(m, n, k, *types, *layouts, draw_extent(draw, *batches)), chip)

@@ -5,11 +5,13 @@ import random
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.estimate.shapes import Shape
+from bench.estimate import shapes
+from bench.estimate.attention_shapes import AttentionShape
 from bench.least_squares import Constants
 from bench.service import Service
 from bench.tools import write_json
 
+Shape = shapes.Shape | AttentionShape
 CANDIDATES = 24  # As many as `lanewise tune` tries.
 OUTSIDERS, SPREAD = 8, 0.9
 
@@ -39,11 +41,17 @@ def _outsiders(service: Service, shape: Shape, terms: Constants) -> list[str]:
 
 
 def try_shape(
-    service: Service, shape: Shape, terms: Constants, cache: Path, *, explores: bool = False
+    service: Service,
+    shape: Shape,
+    terms: Constants,
+    cache: Path,
+    *,
+    explores: bool = False,
+    count: int = CANDIDATES,
 ) -> Trials:
     path = cache / f"{shape}.json"
     known = json.loads(path.read_text()) if path.exists() else {}
-    ranked = service.ask(rank=shape.words, count=CANDIDATES, terms=terms)
+    ranked = service.ask(rank=shape.words, count=count, terms=terms)
     for schedule in ranked + (_outsiders(service, shape, terms) if explores else []):
         if schedule not in known:
             known[schedule] = service.ask(time=shape.words, schedule=schedule)

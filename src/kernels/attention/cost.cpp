@@ -1,339 +1,262 @@
-// A step keeps three units busy: the matrix cores, the vector ALU with the softmax, and LDS. Waves
-// that share a SIMD fill one another's gaps. Around that lie memory, and the meeting of a split.
-// Nothing here is fitted.
+// A step keeps the matrix cores, the vector ALU with the softmax, LDS and the caches busy. One
+// workgroup takes them largely in turn, and those that share a unit fill one another's gaps. Around
+// that lie memory, and the meeting of a split. If the chip would draw too much power at its boost
+// clock, it is all worked out again at a lower one.
 #include "kernels/attention/cost.h"
 
 #include "support/arithmetic.h"
 #include "target/conversions.h"
 #include "target/decoding.h"
 #include "target/rates.h"
-#include "target/warpgroup.h"
 
 namespace lanewise::attention {
 namespace {
 
-/// Vector instructions for each score: half a maximum of three, a multiply-add, an exponential at a
-/// quarter of the rate, an addition and half a conversion.
-constexpr double kPerScore = 0.5 + 1 + 4 + 1 + 0.5;
-/// And for each step, for each row of a lane: the tests of its branches, and its addresses.
-constexpr double kPerStep = 24;
-/// Before and after the loop: to find the work and its addresses, and for each of a lane's sums.
-constexpr double kToStart = 400, kPerSum = 5;
-/// Addresses, the band, and a row's state.
-constexpr int kFixedRegisters = 28;
-/// Cycles from the last use of one LDS tile to the first of the next, past a barrier.
-constexpr double kBarrierCycles = 300;
-/// The first loads, of the queries and then the keys, and the last stores, in trips to memory.
-constexpr double kTripsPerWorkgroup = 4;
-/// To find a sequence, its length and then its pages.
+/// To memory, to find a sequence, its length and then its pages.
 constexpr double kTripsToLookUp = 3;
-/// The stores of a state, the counter, and the fences around it.
-constexpr double kTripsToMeet = 4;
-/// Cycles that an L1 waits for a line on a busy chip. It has no more on their way than it holds.
-constexpr double kFillCycles = 900;
+/// Vector instructions to find where 16 bytes that are looked up lie.
+constexpr double kPerLookup = 16;
 
-class Costing {
+/// What one wave does in one step.
+struct WaveStep {
+  double matrix, vector, issue;  ///< Cycles.
+  double ldsBytes;               ///< With writes counted by what they cost.
+};
+
+WaveStep waveStepOf(const Demand& of, const Terms& terms) {
+  const auto& [problem, architecture, one, schedule, path, bytes, lanes, depth, rows, keys, width,
+               part] = of;
+  const ElementType taken = schedule.instruction->lhs().type;
+  const bool roundsByHand = taken == ElementType::BF16 && !roundsToBf16(architecture);
+  const double perScore = terms.slotsPerScore + problem.score.arithmetic + (roundsByHand ? 1 : 0) +
+                          2 * (of.copiesOfWeights() - 1) + schedule.sumsApart + schedule.wavesN - 1;
+  const auto perElement = [&](const Input& input) {
+    return input.arithmetic +
+           (input.type == taken
+                ? 0
+                : costOf({input.type, Encoding::Float}, taken, architecture).value_or(4));
+  };
+  const bool isDirect = path == Path::Registers, isCopied = !isDirect && path != Path::Lds;
+  const double ownKeys = keys * part / schedule.wavesM;
+  const double prologue =
+      depth * perElement(problem.key) +
+      schedule.tileN * (perElement(problem.value) + (isCopied ? 0 : terms.slotsToTurn));
+  const double loads = path == Path::Tensor ? 0 : ownKeys * of.storedBytes() / 16 / lanes;
+  const double vector = (rows * keys * perScore + ownKeys * prologue) / lanes +
+                        terms.slotsPerStep * rows / one.queries() +
+                        (of.looksUp() ? kPerLookup * loads : 0);
+
+  const double read = (isDirect ? 0 : of.fragmentBytes()) +
+                      (schedule.queriesInLds ? of.queryBytes() : 0) +
+                      schedule.wavesN * of.sharedScoreBytes();
+  const double staged = isDirect ? 0 : ownKeys * width * bytes;
+  const double written = (isCopied ? 0 : staged) + of.sharedScoreBytes();
+  const double accesses = loads + ((of.readsLds() ? 0 : read) + written) / 16 / lanes;
+  const double products =
+      rows * keys * width * part / (one.queries() * one.columns() * one.depth());
+  return {
+      products * sustainedCycles(*schedule.instruction), vector * architecture.issueCycles,
+      ((of.readsLds() ? 0 : products) + terms.slotsPerAccess * accesses) * architecture.issueCycles,
+      read + terms.writeCost * written + (isCopied ? staged : 0)};
+}
+
+class Timing {
  public:
-  Costing(const Problem& problem, const Target& target, const Orientation& one,
-          const Schedule& schedule)
-      : problem_(problem),
-        architecture_(*target.architecture),
-        chip_(*target.chip),
-        one_(one),
-        schedule_(schedule),
-        path_(static_cast<Path>(schedule.path)),
-        bytes_(bytesOf(schedule.instruction->lhs().type)),
-        lanes_(architecture_.waveSize),
-        depth_(paddedDepth(problem, one, schedule.wavesN)),
-        rows_(1.0 * schedule.tileM / schedule.wavesM),
-        keys_(1.0 * schedule.tileK / schedule.wavesK),
-        width_(depth_ + schedule.tileN),
-        part_(1.0 / schedule.wavesN) {}
+  Timing(const Demand& demand, const Chip& chip, int resident, const Terms& terms)
+      : demand_(demand),
+        problem_(demand.problem),
+        architecture_(demand.architecture),
+        schedule_(demand.schedule),
+        chip_(chip),
+        terms_(terms),
+        wave_(waveStepOf(demand, terms)),
+        resident_(resident),
+        tiles_(static_cast<double>(tilesOf(problem_, schedule_))),
+        workgroups_(std::max<double>(workgroupsOf(problem_, schedule_, chip), tiles_)),
+        together_(std::min<double>(resident, std::ceil(workgroups_ / chip.units))),
+        steps_(stepsFor(problem_.seen.mean)),
+        longest_(isBalanced(problem_, schedule_) ? steps_ : stepsFor(problem_.seen.longest)),
+        stepBytes_(schedule_.tileK *
+                   (demand.storedBytes() + rowsOf(problem_, schedule_) * demand.scoreBytes())) {}
 
-  [[nodiscard]] std::optional<Candidate> candidate(double leeway) const {
-    const int needed = static_cast<int>(registers()), waves = schedule_.waveCount();
-    const int simds = architecture_.simdsPerUnit;
-    const double general = needed - (schedule_.sumsApart ? sumRegisters() : 0);
-    const int apart = architecture_.registersPerWave - architecture_.generalRegisters;
-    if (ldsBytes() > architecture_.ldsBytesPerWorkgroup ||
-        general > leeway * architecture_.generalRegisters ||
-        needed * ceilDiv(waves, simds) > leeway * architecture_.registersPerSimd ||
-        (schedule_.sumsApart && sumRegisters() > apart))
-      return std::nullopt;
-    // A loader may take a part of the registers, and leave no room for a second workgroup.
-    const LoaderShare loader = path_ == Path::Tensor ? loaderBeside(waves) : LoaderShare{0};
-    if (loader.ownRegisters > 0) {
-      if (needed > leeway * loader.otherRegisters) return std::nullopt;
-      return Candidate{schedule_, estimate(1), needed, 1};
-    }
-    const int perSimd = std::min<int>(
-        architecture_.maxWavesPerSimd,
-        architecture_.registersPerSimd / roundUp(needed, architecture_.registerGranule));
-    const int resident = std::clamp(static_cast<int>(architecture_.ldsBytesPerUnit / ldsBytes()), 1,
-                                    std::max(perSimd * simds / (waves + loader.waves), 1));
-    return Candidate{schedule_, estimate(resident), needed, resident};
+  [[nodiscard]] Estimate estimate() const {
+    if (architecture_.isReassembled) return at(chip_.sustainedHertz);
+    const Estimate boosted = at(chip_.peakHertz);
+    const double hertz = clockFor(boosted.seconds);
+    return hertz < chip_.peakHertz ? at(hertz) : boosted;
   }
 
  private:
-  [[nodiscard]] bool readsLds() const { return schedule_.instruction->readsLds(); }
-
-  /// How many lanes hold each element of an operand.
-  [[nodiscard]] double copiesIn(const LinearLayout& fragment, int rows) const {
-    return fragment.size(Dim::Register) * lanes_ / (rows * one_.depth());
-  }
-
-  /// That one wave's instructions take of the keys and values, and of the queries.
-  [[nodiscard]] double fragmentBytes() const {
-    // A warpgroup reads them once for every 64 queries.
-    if (readsLds()) return keys_ * width_ * bytes_ * rows_ / schedule_.side;
-    return keys_ * width_ * part_ * bytes_ * copiesIn(one_.rhs, one_.columns());
-  }
-  [[nodiscard]] double queryBytes() const {
-    return rows_ * depth_ * part_ * bytes_ * copiesIn(one_.lhs, one_.queries());
-  }
-
-  [[nodiscard]] bool looksUp() const { return problem_.key.looksUp || problem_.value.looksUp; }
-
-  /// Of one key and its value, as they lie in memory.
-  [[nodiscard]] double storedBytes() const {
-    const auto sizeOf = [](const Input& input) {
-      return input.main() ? bytesOf(input.main()->type) : 0;
-    };
-    return problem_.depth * sizeOf(problem_.key) + schedule_.tileN * sizeOf(problem_.value);
-  }
-
-  [[nodiscard]] double scoreBytes() const {
-    double bytes = 0;
-    for (const Transfer& read : problem_.score.reads)
-      bytes += read.access.uses(Axis::K) ? bytesOf(read.type) : 0;
-    return bytes;
-  }
-
-  /// What a wave writes to LDS in a step, for each that shares its head to read.
-  [[nodiscard]] double sharedScoreBytes() const {
-    return schedule_.wavesN > 1 ? rows_ * keys_ * 4 : 0;
-  }
-
-  [[nodiscard]] double ldsBytes() const {
-    const double ring = path_ == Path::Registers ? 0 : schedule_.buffers * schedule_.tileK * width_;
-    const double queries = schedule_.queriesInLds ? schedule_.tileM * depth_ : 0;
-    const double meeting = schedule_.wavesK > 1 ? schedule_.wavesK * schedule_.tileM *
-                                                      powerOfTwoFactor(schedule_.tileN) * 4.0
-                                                : 0;
-    // A ring's mbarriers, and the start of each of its tiles, are aligned for their swizzle.
-    const double gaps =
-        readsLds() ? (1 + (schedule_.tileK < 32 ? 2 * schedule_.buffers : 0)) * kSwizzleAlignment
-                   : 0;
-    return std::max({(ring + queries) * bytes_ + gaps + schedule_.waveCount() * sharedScoreBytes(),
-                     std::min<double>(meeting, architecture_.ldsBytesPerWorkgroup), 1.0});
-  }
-
-  /// Of both products.
-  [[nodiscard]] double sumRegisters() const {
-    return rows_ * (schedule_.tileN * part_ + keys_) / lanes_;
-  }
-
-  /// ptxas reads fragments far ahead, keeps a 64-bit address and a size for each of a step's loads,
-  /// converts all the tiles in flight at once, by way of f32, and runs a long program on all the
-  /// scores at once.
-  [[nodiscard]] double reassemblyRegisters() const {
-    constexpr double kFragments = 24, kPerLoad = 3, kShortScore = 4;
-    if (!architecture_.isReassembled || path_ == Path::Tensor) return 0;
-    const double keys = schedule_.tileK / lanes_ /
-                        (path_ == Path::Registers ? schedule_.wavesK : schedule_.waveCount());
-    const double converted =
-        storedBytes() < (problem_.depth + schedule_.tileN) * bytes_ ? keys * width_ : 0;
-    const double inFlight = path_ == Path::Async ? 1 : std::max(schedule_.stages - 1, 1);
-    const double scores = problem_.score.arithmetic > kShortScore ? rows_ * keys_ / lanes_ : 0;
-    const double places = looksUp() ? kFragments : 0;
-    return places + (readsLds() ? 0 : kFragments + scores) +
-           inFlight * (kPerLoad * keys * storedBytes() / 16 + converted);
-  }
-
-  [[nodiscard]] double registers() const {
-    const double inFlight = std::max(schedule_.stages - 1, 1);
-    double bytes = rows_ * keys_ * (bytes_ * copiesIn(one_.lhs, one_.queries()) + scoreBytes());
-    bytes += schedule_.sumsApart ? rows_ * keys_ * 4 : 0;
-    bytes += schedule_.wavesN * sharedScoreBytes();
-    bytes += schedule_.queriesInLds ? 0 : queryBytes();
-    // Four fragments are on their way from LDS at any time, or are being turned.
-    if (!readsLds())
-      bytes += 4 * lanes_ * std::max<double>(one_.rhs.size(Dim::Register) * bytes_, 16);
-    if (path_ == Path::Registers)
-      bytes += inFlight * fragmentBytes() * storedBytes() / (width_ * bytes_);
-    if (path_ == Path::Lds)
-      bytes += (inFlight + 0.5) * schedule_.tileK * storedBytes() / schedule_.waveCount();
-    // Pages on their way, and the 64-bit addresses that they become.
-    const double places = looksUp() ? kFixedRegisters / 2.0 + 2 * keys_ / schedule_.wavesM : 0;
-    return kFixedRegisters + places + sumRegisters() + bytes / 4 / lanes_ + reassemblyRegisters();
-  }
-
-  /// In one wave's step.
-  [[nodiscard]] double vectorInstructions() const {
-    const bool roundsByHand =
-        schedule_.instruction->lhs().type == ElementType::BF16 && !roundsToBf16(architecture_);
-    const double exchanges = copiesIn(one_.lhs, one_.queries()) - 1;
-    const double perScore = kPerScore + problem_.score.arithmetic + (roundsByHand ? 1 : 0) +
-                            2 * exchanges + schedule_.sumsApart + (schedule_.wavesN - 1);
-    const double sharers = path_ == Path::Registers ? 1 : schedule_.wavesM;
-    const auto perElement = [&](const Input& input) {
-      const ElementType taken = schedule_.instruction->lhs().type;
-      const double widening =
-          input.type == taken
-              ? 0
-              : costOf({input.type, Encoding::Float}, taken, architecture_).value_or(4);
-      return input.arithmetic + widening + (input.looksUp ? 2 : 0);
-    };
-    const double turning = path_ == Path::Async || path_ == Path::Tensor ? 0 : 0.5;
-    const double prologue = depth_ * perElement(problem_.key) +
-                            schedule_.tileN * (perElement(problem_.value) + turning);
-    return (rows_ * keys_ * perScore + keys_ * part_ * prologue / sharers +
-            (readsLds() ? 0 : fragmentBytes() / 16)) /
-               lanes_ +
-           kPerStep * rows_ / one_.queries();
-  }
-
   [[nodiscard]] double queriesPerHead() const {
     const int64_t queries = problem_.expected.m / problem_.seen.repeats;
     return static_cast<double>(queries);
   }
+  [[nodiscard]] double slices() const { return workgroups_ / tiles_; }
+  /// The tiles that read the same keys.
+  [[nodiscard]] double readers() const {
+    return std::ceil(1.0 * problem_.expected.m / schedule_.tileM);
+  }
+  [[nodiscard]] double wavesPerSimd(double workgroups) const {
+    return std::ceil(workgroups * schedule_.waveCount() / architecture_.simdsPerUnit);
+  }
+  [[nodiscard]] double ldsBytesPerCycle() const {
+    return 4.0 * architecture_.ldsReads.bytes16.banks * architecture_.computeUnitsPerUnit;
+  }
 
-  /// The steps of one of `slices` workgroups whose queries see so many keys.
-  [[nodiscard]] double stepsFor(double seen, double slices) const {
+  /// The steps of a workgroup whose queries see so many keys.
+  [[nodiscard]] double stepsFor(double seen) const {
     const double queries = std::min<double>(schedule_.tileM, queriesPerHead());
     const double edges =
         problem_.seen.slantedEdges * std::max<double>(queries, schedule_.tileK) / 2;
     const double keys = std::min(seen + edges, static_cast<double>(problem_.expected.k));
-    return std::ceil(std::ceil(keys / schedule_.tileK) / slices);
+    return std::ceil(std::ceil(keys / schedule_.tileK) / slices());
   }
 
-  /// The bytes that one workgroup loads in a step.
-  [[nodiscard]] double stepBytes() const {
-    return schedule_.tileK * (storedBytes() + rowsOf(problem_, schedule_) * scoreBytes());
+  /// The chip's limit is what it draws at its sustained clock, in a product of large tiles whose
+  /// matrix pipes never rest.
+  [[nodiscard]] double clockFor(double seconds) const {
+    constexpr double kLargeTileBytes = 128;  // In a cycle of that product's matrix pipes.
+    const double pipes = wave_.matrix * (schedule_.side > 16 ? terms_.largeFaceEnergy : 1) +
+                         terms_.vectorEnergy * wave_.vector;
+    const double step = schedule_.waveCount() * (pipes / architecture_.simdsPerUnit +
+                                                 terms_.unitEnergy * wave_.ldsBytes) +
+                        2 * terms_.unitEnergy * stepBytes_;
+    const double draw = step * steps_ * workgroups_ / chip_.units / (seconds * chip_.peakHertz) /
+                        (1 + terms_.unitEnergy * kLargeTileBytes);
+    return chip_.sustainedHertz / std::pow(draw, 1 / (1 + terms_.voltagePower));
   }
 
   /// What one step of `together` workgroups takes on the unit that they share.
-  [[nodiscard]] Estimate ofStep(double together) const {
-    const double waves = together * schedule_.waveCount(), hertz = chip_.sustainedHertz;
-    const double perSimd = std::ceil(waves / architecture_.simdsPerUnit);
-    const double matrix = rows_ * keys_ * width_ * part_ /
-                          (one_.queries() * one_.columns() * one_.depth()) *
-                          sustainedCycles(*schedule_.instruction) / hertz;
-    const double vector = vectorInstructions() * architecture_.issueCycles / hertz;
-    const bool isDirect = path_ == Path::Registers;
-    const double passing =
-        (isDirect ? 0 : fragmentBytes()) + (schedule_.queriesInLds ? queryBytes() : 0) +
-        (path_ == Path::Lds ? 2 * keys_ * width_ * part_ * bytes_ / schedule_.wavesM : 0) +
-        (2 + schedule_.wavesN) * sharedScoreBytes();
-    const double ldsRate =
-        4.0 * architecture_.ldsReads.bytes16.banks * architecture_.computeUnitsPerUnit;
-    // A wave that loads its own fragments takes only a part of a line with each instruction.
-    const double fillRate = architecture_.cacheBytes / kFillCycles *
-                            architecture_.computeUnitsPerUnit / (isDirect ? 2 : 1);
-    Estimate step{.matrixSeconds = perSimd * matrix,
-                  .ldsSeconds = waves * passing / ldsRate / hertz,
-                  .cacheSeconds = together * stepBytes() / fillRate / chip_.peakHertz,
-                  .vectorSeconds = perSimd * vector};
+  [[nodiscard]] Estimate ofStep(double together, double hertz) const {
+    const bool isDirect = demand_.path == Path::Registers;
+    const double perSimd = wavesPerSimd(together);
+    const double fillRate = terms_.missBytesPerCycle * architecture_.computeUnitsPerUnit /
+                            (isDirect ? terms_.directCost : 1);
+    const double l2Rate = chip_.l2BytesPerSecond / chip_.peakHertz / terms_.l2Cost /
+                          std::min<double>(workgroups_, chip_.units);
+    Estimate step{.matrixSeconds = perSimd * wave_.matrix / hertz,
+                  .ldsSeconds = together * schedule_.waveCount() * wave_.ldsBytes /
+                                ldsBytesPerCycle() / hertz,
+                  .cacheSeconds = together * stepBytes_ / std::min(fillRate, l2Rate) / hertz,
+                  .vectorSeconds = perSimd * wave_.vector / hertz};
 
     // With no barrier between them, one warpgroup's softmax runs beside another's products.
-    const bool takeTurns = path_ == Path::Tensor && perSimd > 1;
-    const double overlap = architecture_.matrixOccupiesVectorUnit && !takeTurns ? 1
-                           : perSimd > 1                                        ? 2
-                                                                                : 1.2;
+    const bool takeTurns = demand_.path == Path::Tensor && perSimd > 1;
+    const bool sharesUnit = architecture_.matrixOccupiesVectorUnit && !takeTurns;
     const double barriers = (isDirect || takeTurns    ? 0
                              : schedule_.buffers == 1 ? 2
                                                       : 1) +
                             (schedule_.wavesN > 1 ? 2 : 0);
-    const double busy =
-        blend(blend(step.matrixSeconds, step.vectorSeconds, overlap), step.ldsSeconds, 2) +
-        barriers * kBarrierCycles / together / hertz;
+    const double inStep = barriers > 0 ? wavesPerSimd(1) : 1;
+    const double own = blend(inStep * wave_.matrix, inStep * wave_.vector + wave_.issue,
+                             sharesUnit ? 1 : terms_.ownOverlap);
+    const double chain = (own + barriers * terms_.barrierCycles) / hertz;
+    const double pipes =
+        blend(step.matrixSeconds, step.vectorSeconds, sharesUnit ? 1 : terms_.vectorOverlap);
+    const double shared = blend(
+        pipes, blend(step.ldsSeconds, step.cacheSeconds, terms_.pipesOverlap), terms_.pipesOverlap);
+
     // Loads that go straight to registers are issued at the end of a step.
+    const double latency =
+        std::lerp(terms_.warmLatency * chip_.l2LatencySeconds,
+                  terms_.coldLatency * chip_.memoryLatencySeconds, 1 / readers());
     const int stepsInFlight = schedule_.stages - (isDirect ? 2 : 1);
-    step.latencySeconds = stepsInFlight < 1 ? chip_.memoryLatencySeconds + matrix + vector
-                                            : chip_.memoryLatencySeconds / stepsInFlight;
-    step.seconds = blend(blend(busy, step.cacheSeconds, 4), step.latencySeconds, 4);
+    step.latencySeconds = stepsInFlight < 1 ? latency + chain : latency / stepsInFlight;
+    step.seconds = blend(blend(shared, chain, terms_.chainOverlap), step.latencySeconds,
+                         terms_.latencyOverlap);
     return step;
   }
 
-  /// What a workgroup does before and after its loop, while `together` share a unit.
-  [[nodiscard]] double aroundSeconds(double together) const {
-    const bool roundsByHand = bytes_ < 4 && !roundsToBf16(architecture_);
-    const double perSimd = std::ceil(together * schedule_.waveCount() / architecture_.simdsPerUnit);
-    const double instructions =
-        kToStart + rows_ * schedule_.tileN * part_ / lanes_ * (roundsByHand ? 2 : 1) * kPerSum;
+  /// What the workgroups of a unit do before and after their loops.
+  [[nodiscard]] double endCycles() const {
+    const bool roundsByHand = demand_.bytes < 4 && !roundsToBf16(architecture_);
+    const double sums = demand_.rows * schedule_.tileN * demand_.part;
+    const double slots =
+        terms_.startSlots + sums / demand_.lanes * (roundsByHand ? 2 : 1) * terms_.slotsPerSum;
     // Waves that share the keys write their sums to LDS, and read them back, past eight barriers.
-    const double meeting = schedule_.wavesK == 1
-                               ? 0
-                               : 4 * kBarrierCycles + together * schedule_.waveCount() * rows_ *
-                                                          schedule_.tileN * part_ * 4 /
-                                                          architecture_.ldsReads.bytes16.banks;
-    return (perSimd * instructions * architecture_.issueCycles + meeting) / chip_.peakHertz;
+    const double meeting = 8 * terms_.barrierCycles +
+                           4 * together_ * schedule_.waveCount() * sums * 4 / ldsBytesPerCycle();
+    return wavesPerSimd(together_) * slots * architecture_.issueCycles +
+           (schedule_.wavesK > 1 ? terms_.meetingCost * meeting : 0);
   }
 
-  [[nodiscard]] double memorySeconds(double workgroups) const {
+  [[nodiscard]] double stateBytes() const {
+    return schedule_.split == 1 ? 0 : 4.0 * rowsOf(problem_, schedule_) * schedule_.tileN;
+  }
+
+  [[nodiscard]] double memorySeconds() const {
     const PerAxis<int64_t>& sizes = problem_.expected;
     const BandShape& seen = problem_.seen;
     const double keys =
         seen.isKnown ? std::min<double>(sizes.k, seen.longest + queriesPerHead()) : seen.mean;
-    const double states =
-        schedule_.split == 1 ? 0 : 8 * workgroups * rowsOf(problem_, schedule_) * schedule_.tileN;
-    const double perBatch = keys * storedBytes() * sizes.n / schedule_.tileN +
-                            sizes.m * (problem_.depth + sizes.n) * bytes_;
-    return (sizes.batch * perBatch + states) / chip_.memoryBytesPerSecond;
+    const double once = keys * demand_.storedBytes() * sizes.n / schedule_.tileN;
+    const double lost = std::max(0.0, 1 - chip_.l2BytesPerDie / once) * terms_.rereadShare;
+    const double perBatch = once * (1 + lost * std::log2(readers())) +
+                            sizes.m * (problem_.depth + sizes.n) * demand_.bytes;
+    return terms_.memoryCost * sizes.batch * perBatch / chip_.memoryBytesPerSecond;
   }
 
-  [[nodiscard]] Estimate estimate(int resident) const {
-    const int64_t tiles = tilesOf(problem_, schedule_);
-    const int64_t count = std::max(workgroupsOf(problem_, schedule_, chip_), tiles);
-    const auto workgroups = static_cast<double>(count);
-    const double perUnit = std::ceil(workgroups / chip_.units);
-    const double together = std::min<double>(resident, perUnit);
-    // Where the bands differ in length, short tiles fill in behind long ones.
-    const double slices = workgroups / static_cast<double>(tiles);
-    const double steps = stepsFor(problem_.seen.mean, slices);
-    const double longest =
-        isBalanced(problem_, schedule_) ? steps : stepsFor(problem_.seen.longest, slices);
-    const double rounds =
-        std::max(1.0, (longest > 1.25 * steps ? workgroups / chip_.units : perUnit) / together);
-
-    const Estimate step = ofStep(together);
-    const double latency =
-        (kTripsPerWorkgroup + (looksUp() ? kTripsToLookUp : 0)) * chip_.memoryLatencySeconds;
-    const double computing =
-        std::max(rounds * steps * step.seconds, longest * (step.seconds + ofStep(1).seconds) / 2) +
-        rounds * aroundSeconds(together) + (rounds - 1) * latency / together;
-    const PerAxis<int64_t>& sizes = problem_.expected;
-    Estimate all{
-        .matrixSeconds = rounds * steps * step.matrixSeconds,
-        .ldsSeconds = rounds * steps * step.ldsSeconds,
-        .cacheSeconds = rounds * steps * step.cacheSeconds,
-        .memorySeconds = memorySeconds(workgroups),
-        .latencySeconds = rounds * (latency + steps * step.latencySeconds),
-        .vectorSeconds = rounds * steps * step.vectorSeconds,
-        .workgroups = count,
-        .rounds = workgroups / (resident * chip_.units),
-        .usefulShare = problem_.seen.mean * sizes.batch * sizes.m * (problem_.depth + sizes.n) /
-                       (workgroups * steps * schedule_.tileM * schedule_.tileK * width_ + 1)};
+  /// For a round's states to be stored, and for the last slice of each tile to load them again.
+  [[nodiscard]] double meetingSeconds(double rounds) const {
+    if (schedule_.split == 1) return 0;
     const Merging merging = mergingOf(problem_, schedule_, architecture_.waveSize);
     const double merges =
-        std::ceil(slices / merging.slices) * rowsOf(problem_, schedule_) / merging.rows;
-    const double meeting =
-        schedule_.split == 1 ? 0 : (kTripsToMeet + 2 * merges) * chip_.memoryLatencySeconds;
-    all.seconds = blend(computing, all.memorySeconds, 4) + latency + meeting + chip_.launchSeconds;
+        std::ceil(slices() / merging.slices) * rowsOf(problem_, schedule_) / merging.rows;
+    const double trips =
+        terms_.tripsToMeet * (1 + (rounds - 1) / together_) + terms_.tripsToMerge * merges;
+    return trips * chip_.memoryLatencySeconds +
+           terms_.stateCost * workgroups_ * stateBytes() / chip_.memoryBytesPerSecond;
+  }
+
+  [[nodiscard]] Estimate at(double hertz) const {
+    // Where the bands differ in length, short tiles fill in behind long ones.
+    const bool isEven = longest_ <= 1.25 * steps_;
+    const double perUnit = workgroups_ / chip_.units;
+    const double rounds = std::max(1.0, (isEven ? std::ceil(perUnit) : perUnit) / together_);
+    const Estimate step = ofStep(together_, hertz);
+    double loops =
+        step.seconds * blend(rounds * steps_, isEven ? 0 : longest_, terms_.longestOverlap);
+    // A last round that is not full is quicker, but seldom in proportion.
+    if (const double left = (rounds - std::floor(rounds)) * together_; isEven && left > 0.5)
+      loops =
+          steps_ * (std::floor(rounds) * step.seconds + ofStep(std::round(left), hertz).seconds);
+
+    const double latency = chip_.memoryLatencySeconds *
+                           (terms_.tripsPerWorkgroup + (demand_.looksUp() ? kTripsToLookUp : 0));
+    const double ends = endCycles() / hertz + latency, later = (rounds - 1) * ends;
+    const double computing =
+        together_ > 1 ? blend(loops, later, terms_.endsOverlap) : loops + later;
+    const PerAxis<int64_t>& sizes = problem_.expected;
+    const double allSteps = rounds * steps_;
+    Estimate all{
+        .matrixSeconds = allSteps * step.matrixSeconds,
+        .ldsSeconds = allSteps * step.ldsSeconds,
+        .cacheSeconds = allSteps * step.cacheSeconds,
+        .memorySeconds = memorySeconds(),
+        .latencySeconds = rounds * latency + allSteps * step.latencySeconds,
+        .vectorSeconds = allSteps * step.vectorSeconds,
+        .workgroups = static_cast<int64_t>(workgroups_),
+        .rounds = workgroups_ / (resident_ * chip_.units),
+        .usefulShare =
+            problem_.seen.mean * sizes.batch * sizes.m * (problem_.depth + sizes.n) /
+            (workgroups_ * steps_ * schedule_.tileM * schedule_.tileK * demand_.width + 1)};
+    all.seconds = blend(computing, all.memorySeconds, terms_.memoryOverlap) + ends +
+                  meetingSeconds(rounds) + chip_.launchSeconds;
     return all;
   }
 
+  const Demand& demand_;
   const Problem& problem_;
   const Architecture& architecture_;
-  const Chip& chip_;
-  const Orientation& one_;
   const Schedule& schedule_;
-  Path path_;
-  double bytes_;  ///< Of an element, as the instruction takes it.
-  double lanes_, depth_;
-  double rows_, keys_;  ///< Of one wave, in one step.
-  double width_;        ///< Of a key and its value together.
-  double part_;         ///< Of that, which one wave takes.
+  const Chip& chip_;
+  const Terms& terms_;
+  WaveStep wave_;
+  int resident_;
+  double tiles_, workgroups_;
+  double together_;         ///< On the busiest unit.
+  double steps_, longest_;  ///< Of a workgroup: in the mean, and at most.
+  double stepBytes_;        ///< That a workgroup loads.
 };
 
 }  // namespace
@@ -371,10 +294,8 @@ Merging mergingOf(const Problem& problem, const Schedule& schedule, int waveSize
   return {rows, static_cast<int>(ceilDiv(schedule.split, batches))};
 }
 
-std::optional<Candidate> estimate(const Problem& problem, const Target& target,
-                                  const Orientation& orientation, const Schedule& schedule,
-                                  double leeway) {
-  return Costing(problem, target, orientation, schedule).candidate(leeway);
+Estimate estimate(const Demand& demand, const Chip& chip, int resident, const Terms& terms) {
+  return Timing(demand, chip, resident, terms).estimate();
 }
 
 }  // namespace lanewise::attention

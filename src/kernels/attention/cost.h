@@ -1,7 +1,7 @@
 #pragma once
 
-#include "hardware/chip.h"
-#include "kernels/attention/layouts.h"
+#include "kernels/attention/demand.h"
+#include "kernels/attention/terms.h"
 #include "schedule/estimate.h"
 
 namespace lanewise::attention {
@@ -29,9 +29,7 @@ struct Merging {
 };
 Merging mergingOf(const Problem& problem, const Schedule& schedule, int waveSize);
 
-/// Nothing if it needs more LDS than the target has, or more than `leeway` times its registers.
-std::optional<Candidate> estimate(const Problem& problem, const Target& target,
-                                  const Orientation& orientation, const Schedule& schedule,
-                                  double leeway);
+/// With `resident` workgroups on a unit.
+Estimate estimate(const Demand& demand, const Chip& chip, int resident, const Terms& terms);
 
 }  // namespace lanewise::attention

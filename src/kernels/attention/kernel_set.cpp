@@ -267,7 +267,7 @@ Status KernelSet::generate(CodeGenerator generator) {
   for (Member& member : members_) {
     KernelReport& report = member.report;
     KernelCode code = LW_TRY(generateWithoutSpills(report, generator));
-    report.candidates.resize(std::clamp<size_t>(options_.candidates, 1, report.candidates.size()));
+    report.candidates = variedBest(report.candidates, std::max<size_t>(options_.candidates, 1));
     const Expr applies = member.condition && assumptionsOf(report.problem);
     built_.push_back(describe(report, std::move(code), equal(taken, 0) && applies));
     if (applies == 1) break;

@@ -37,8 +37,12 @@ class Enumeration {
  public:
   /// If it `isLenient`, it also offers tiles that mostly hang over the queries, or that spill.
   Enumeration(const Problem& problem, const Target& target, const Constraints& constraints,
-              bool isLenient)
-      : problem_(problem), target_(target), constraints_(constraints), isLenient_(isLenient) {}
+              const Terms& terms, bool isLenient)
+      : problem_(problem),
+        target_(target),
+        constraints_(constraints),
+        terms_(terms),
+        isLenient_(isLenient) {}
 
   std::vector<Candidate> run() && {
     for (const auto& [side, row] : instructionsFor(problem_, *target_.architecture)) {
@@ -170,6 +174,10 @@ class Enumeration {
   /// Tries as many slices as fill the units once, twice and so on.
   void varySplit() {
     constexpr int64_t kMostSlices = 256;
+    const Demand demand(problem_, *target_.architecture, one_, trial_);
+    const std::optional<int> resident = demand.resident(isLenient_ ? 1.5 : 1);
+    if (!resident) return;
+    const auto registers = static_cast<int>(demand.registers());
     const int64_t tiles = tilesOf(problem_, trial_);
     const int64_t steps = ceilDiv(static_cast<int64_t>(problem_.seen.longest), trial_.tileK);
     std::vector<int> splits = {1};
@@ -180,14 +188,15 @@ class Enumeration {
       if (slices > 1) splits.push_back(static_cast<int>(ceilDiv(steps, ceilDiv(steps, slices))));
     }
     vary(&Schedule::split, splits, [&] {
-      if (const auto candidate = estimate(problem_, target_, one_, trial_, isLenient_ ? 1.5 : 1))
-        found_.push_back(*candidate);
+      found_.push_back(
+          {trial_, estimate(demand, *target_.chip, *resident, terms_), registers, *resident});
     });
   }
 
   const Problem& problem_;
   const Target& target_;
   const Constraints& constraints_;
+  const Terms& terms_;
   bool isLenient_;
   Schedule trial_;
   Orientation one_;
@@ -197,9 +206,9 @@ class Enumeration {
 }  // namespace
 
 Result<std::vector<Candidate>> rankSchedules(const Problem& problem, const Target& target,
-                                             const Constraints& constraints) {
-  std::vector<Candidate> found = Enumeration(problem, target, constraints, false).run();
-  if (found.empty()) found = Enumeration(problem, target, constraints, true).run();
+                                             const Constraints& constraints, const Terms& terms) {
+  std::vector<Candidate> found = Enumeration(problem, target, constraints, terms, false).run();
+  if (found.empty()) found = Enumeration(problem, target, constraints, terms, true).run();
   if (found.empty()) {
     return badInput("no schedule of attention with heads of {} and {} fits {}{}{}", problem.depth,
                     problem.expected.n, target.architecture->name,
@@ -210,6 +219,19 @@ Result<std::vector<Candidate>> rankSchedules(const Problem& problem, const Targe
     return std::pair(each.estimate.seconds, each.registers);
   });
   return found;
+}
+
+std::vector<Candidate> variedBest(std::span<const Candidate> ranked, size_t count) {
+  constexpr int kMostPipelines = 3;
+  std::map<std::array<int, 4>, int> taken;
+  std::vector<Candidate> best;
+  for (const Candidate& each : ranked) {
+    if (best.size() == count) break;
+    const Schedule& own = each.schedule;
+    if (++taken[{own.side, own.tileM, own.wavesM, own.wavesN}] <= kMostPipelines)
+      best.push_back(each);
+  }
+  return best;
 }
 
 }  // namespace lanewise::attention
