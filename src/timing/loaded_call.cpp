@@ -1,5 +1,6 @@
 #include "timing/loaded_call.h"
 
+#include <algorithm>
 #include <set>
 
 #include "runtime/tensor.h"
@@ -86,6 +87,16 @@ bool makesTables(const Launch& launch, const Bundle& bundle, std::set<int64_t>& 
   return true;
 }
 
+/// Whether a launch takes indices that were drawn, or a table that was made. A workgroup that goes
+/// from tile to tile may then find in each trip whether it has anything to do.
+bool readsTables(const Launch& launch, const Bundle& bundle, const std::set<int64_t>& tables) {
+  return std::ranges::any_of(launch.arguments, [&](const KernelArgument& argument) {
+    using Kind = KernelArgument::Kind;
+    return (argument.kind == Kind::Scratch && tables.contains(argument.index)) ||
+           (argument.kind == Kind::Argument && bundle.arguments[argument.index].indexBelow);
+  });
+}
+
 }  // namespace
 
 Result<LoadedCall> loadCall(const Bundle& bundle, Sizes sizes, const Target& target,
@@ -108,7 +119,8 @@ Result<LoadedCall> loadCall(const Bundle& bundle, Sizes sizes, const Target& tar
                              .geometry = geometry,
                              .arguments = std::move(arguments),
                              .buffers = call.buffers,
-                             .maySkim = contents.empty(),
+                             .maySkim = contents.empty() && !readsTables(*launch, bundle, tables),
+                             .maySkipProducts = contents.empty(),
                              .makesTables = makesTables(*launch, bundle, tables)});
   }
   return call;

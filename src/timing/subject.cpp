@@ -30,7 +30,7 @@ Status Subject::run(
     const std::function<std::unique_ptr<WorkgroupTracer>(uint64_t workgroup)>& trace) const {
   EmulatorOptions& options = emulator.options();
   options.threads = 1;
-  options.skipMatrixArithmetic = maySkim;
+  options.skipMatrixArithmetic = maySkipProducts;
   options.selectWorkgroups = [&](const LaunchRecord&) { return workgroups; };
   std::vector<bool> polling;
   options.trace = [&](const LaunchRecord& launch, uint64_t workgroup) {

@@ -27,6 +27,8 @@ struct Subject {
   std::span<const Buffer> buffers;
   /// Whether the data that a loop loads is known not to steer the kernel.
   bool maySkim = false;
+  /// Whether the matrix instructions' results can steer nothing, as their operands are all zeros.
+  bool maySkipProducts = false;
   /// Whether later launches may be steered by what it writes, so that all of it must be run.
   bool makesTables = false;
 

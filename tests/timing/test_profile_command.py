@@ -58,6 +58,15 @@ def test_spare_workgroups_hide_none_of_the_bytes_that_others_read(cli, block):
     assert profile["roofline_memory_seconds"] == pytest.approx(2 * cache.nbytes / 3.96e12, rel=0.1)
 
 
+def test_a_persistent_workgroup_is_counted_for_every_block_that_it_finds_used(cli):
+    tokens, top, hidden, width = 2048, 4, 1024, 256
+    problem = f"moe:tokens={tokens},experts=8,top={top},hidden={hidden},width={width},block=32"
+    settings = "tile_m=32,tile_n=64,tile_k=32,persistent=1"
+    down = cli.json("profile", problem, "-t", "rx9070xt", "--set", settings)["launches"][-2]
+    work = tokens * top * hidden * width
+    assert down["counted"]["matrix_multiply_adds"] == pytest.approx(work, rel=0.05)
+
+
 def test_the_models_error_is_stated_or_said_to_be_unknown(cli):
     known, unknown = (["profile", "64x64x64", "-t", chip] for chip in ("mi355x", "mi210"))
     assert re.search(r"measured on mi355x, the model errs by \d+%", cli(*known).stdout)
