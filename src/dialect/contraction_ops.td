@@ -84,8 +84,11 @@ def ViewOp : Lw_Op<"view", [Pure, AllTypesMatch<["buffer", "result"]>]> {
     %own = lw.view %weights + %shift if %in_range {multiple = 65536} : memref<?xf16>
     %w = lw.read %own[<n * 256 + k of 65536>] : memref<?xf16>
     ```
+
+    `places`, if it is known, counts the multiples in the buffer: here the experts.
   }];
-  let arguments = (ins Lw_Buffer:$buffer, I64:$shift, I1:$valid, I64Attr:$multiple);
+  let arguments = (ins Lw_Buffer:$buffer, I64:$shift, I1:$valid, I64Attr:$multiple,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$places);
   let results = (outs Lw_Buffer:$result);
   let assemblyFormat = "$buffer `+` $shift `if` $valid attr-dict `:` type($buffer)";
 }

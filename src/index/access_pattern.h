@@ -12,6 +12,7 @@ namespace lanewise {
 struct Shift {
   PerAxis<bool> along;   ///< Whether it changes along m and n. It never does along k.
   int64_t multiple = 0;  ///< Of the elements.
+  int64_t places = 0;    ///< How many such multiples the buffer has, or 0 if that is dynamic.
 };
 
 /// A kernel's reads or writes of one buffer.

@@ -25,9 +25,12 @@ bool staysBelow(const IndexForm& offset, const PerAxis<Polynomial>& extents, int
 
 void replaceByView(lw::LookupOp lookup, const PerAxis<Polynomial>& extents) {
   ImplicitLocOpBuilder builder(lookup.getLoc(), lookup);
-  auto view = lw::ViewOp::create(builder, lookup.getBuffer().getType(), lookup.getBuffer(),
-                                 lookup.getShift(), lookup.getValid(), lookup.getMultiple());
   Access access = lookup.getAccess().getValue();
+  const int64_t places =
+      access.elements.constant().value_or(0) / std::max<int64_t>(lookup.getMultiple(), 1);
+  auto view =
+      lw::ViewOp::create(builder, lookup.getBuffer().getType(), lookup.getBuffer(),
+                         lookup.getShift(), lookup.getValid(), lookup.getMultiple(), places);
   // Offsets need then reach only over one matrix, however large their stack is.
   const Shift shift = shiftOf(view);
   if (shift.along == PerAxis<bool>() && access.elements.constant() &&
@@ -80,7 +83,8 @@ BlockArgument argumentBehind(Value buffer) {
 
 Shift shiftOf(lw::ViewOp view) {
   return {{.m = lw::variesAlong(view, Axis::M), .n = lw::variesAlong(view, Axis::N)},
-          static_cast<int64_t>(view.getMultiple())};
+          static_cast<int64_t>(view.getMultiple()),
+          static_cast<int64_t>(view.getPlaces())};
 }
 
 Transfer transferOf(lw::ReadOp read) {

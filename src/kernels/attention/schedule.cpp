@@ -1,15 +1,11 @@
 #include "kernels/attention/schedule.h"
 
-#include "support/arithmetic.h"
 #include "target/staging.h"
 
 namespace lanewise::attention {
 namespace {
 
-struct NamedMember : FieldInfo {
-  int Schedule::* member;
-  bool isPowerOfTwo = false;
-};
+using NamedMember = MemberField<Schedule>;
 
 constexpr std::array<std::string_view, 2> kHomes = {"registers", "lds"};
 
@@ -45,32 +41,6 @@ std::string Schedule::text() const {
   return fmt::to_string(fmt::join(kFields | std::views::transform(setting), " "));
 }
 
-Status Constraints::set(const Assignment& assignment) {
-  const auto* field = std::ranges::find(kFields, assignment.field, &NamedMember::name);
-  if (field == kFields.end()) {
-    return badInput("a schedule has no field '{}'", assignment.field)
-        .note("those of attention are {}",
-              fmt::join(kFields | std::views::transform(&NamedMember::name), ", "));
-  }
-  const int value = LW_TRY(field->parse(assignment.value));
-  if (field->isPowerOfTwo && !isPowerOfTwo(value))
-    return badInput("{} takes a power of two, not {}", field->name, value);
-  values_[field - kFields.begin()] = value;
-  return {};
-}
-
-std::optional<int> Constraints::operator[](int Schedule::* field) const {
-  const auto found =
-      values_.find(std::ranges::find(kFields, field, &NamedMember::member) - kFields.begin());
-  return found == values_.end() ? std::nullopt : std::optional(found->second);
-}
-
-std::string Constraints::text() const {
-  std::vector<std::string> settings;
-  settings.reserve(values_.size());
-  for (const auto& [number, value] : values_)
-    settings.push_back(fmt::format("{}={}", kFields[number].name, kFields[number].print(value)));
-  return fmt::to_string(fmt::join(settings, " "));
-}
+std::span<const MemberField<Schedule>> Schedule::table() { return kFields; }
 
 }  // namespace lanewise::attention

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-
 #include "schedule/fields.h"
 #include "target/instruction.h"
 
@@ -28,6 +26,9 @@ struct Schedule {
   int queriesInLds = 0;  ///< Whether they are read again in each step, to spare registers.
   int sumsApart = 0;     ///< Whether they are in AGPRs, which leaves a wave twice the registers.
 
+  static constexpr std::string_view kFamily = "attention";
+  static std::span<const MemberField<Schedule>> table();
+
   [[nodiscard]] int waveCount() const { return wavesM * wavesN * wavesK; }
   /// Each field's name and value, after the `instruction` that every kernel's schedule names.
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> fields() const;
@@ -36,20 +37,6 @@ struct Schedule {
   bool operator==(const Schedule&) const = default;
 };
 
-/// The part of a schedule that the user has fixed.
-class Constraints {
- public:
-  /// Whether the field is one of this family's, by its prefix.
-  static bool owns(std::string_view field) { return field.starts_with("attention_"); }
-
-  Status set(const Assignment& assignment);
-  /// Nothing if the field is free.
-  [[nodiscard]] std::optional<int> operator[](int Schedule::* field) const;
-  /// The fixed fields, as `--set` takes them.
-  [[nodiscard]] std::string text() const;
-
- private:
-  std::map<size_t, int> values_;  ///< By the field's number.
-};
+using Constraints = FixedFields<Schedule>;
 
 }  // namespace lanewise::attention

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -30,6 +29,9 @@ struct Schedule {
   /// These two follow from the sizes.
   int vectorBytes = 16, addressBits = 32;
 
+  static constexpr std::string_view kFamily = "rows";
+  static std::span<const MemberField<Schedule>> table();
+
   [[nodiscard]] int waveCount() const { return wavesK * wavesM; }
   [[nodiscard]] int rowsInBlock() const { return block0 * block1 * block2 * block3 * block4; }
   [[nodiscard]] int tileK() const { return (alongM ? 1 : vector) * lanesK * wavesK * depth; }
@@ -51,22 +53,10 @@ inline constexpr std::array kBlockFields = {&Schedule::block0, &Schedule::block1
 inline constexpr int kMostThreads = 1024;
 
 /// The part of a schedule that the user has fixed.
-class Constraints {
- public:
-  /// Whether the field is one of this family's, by its prefix.
-  static bool owns(std::string_view field) { return field.starts_with("rows_"); }
-
-  Status set(const Assignment& assignment);
-  /// Nothing if the field is free.
-  [[nodiscard]] std::optional<int> operator[](int Schedule::* field) const;
+struct Constraints : FixedFields<Schedule> {
   /// Whether some fixed field has a meaning only with blocks, or only without.
   [[nodiscard]] bool needsBlocks() const;
   [[nodiscard]] bool forbidsBlocks() const;
-  /// The fixed fields, as `--set` takes them.
-  [[nodiscard]] std::string text() const;
-
- private:
-  std::map<size_t, int> values_;  ///< By the field's number.
 };
 
 }  // namespace lanewise::rows

@@ -98,22 +98,44 @@ class PagedWriter {
     return fields_.block == 1 ? start : quotient(start, fields_.block) + sequence;
   }
 
-  /// For each block or token, how many sequences end at or before it: the number of its own.
-  TextTensor sequenceOf(const std::string& name, char label) {
-    TextBody at({label, 's'});
-    at.read(lengths_);  // It gives the loop its extent.
-    const TextScalar end = at.read(starts_, "s + 1");
-    const TextScalar next = label == 'b' ? firstBlock(at.index("s + 1"), end) : end;
-    const TextScalar hasEnded = next.is("sle", at.index({&label, 1})).to(I32);
-    const TextTensor count =
-        function_.reduce(name + "_count", {label}, at.accumulator(I32) + hasEnded);
-    return function_.each(name, {label},
-                          [&](TextBody& body) { return function_.within(body.read(count), 's'); });
+  /// How many sequences end at or before each block, which is the number of its own. Where blocks
+  /// are not tokens, one launch counts for both: r tells them apart, and x is long enough for
+  /// either.
+  void countSequences() {
+    const bool countsTokens = fields_.block > 1;
+    if (countsTokens) {
+      function_.setExtent('r', 2);
+      if (function_.extentOf('b') == kDynamicExtent) {
+        function_.derive('x', "t + s", "ts");
+      } else {
+        function_.setExtent('x', fields_.queries + fields_.batch);
+      }
+    }
+    const std::string labels = countsTokens ? "rx" : "b";
+    ended_ = function_.sum("ended", labels, 's', [&](TextBody& at) {
+      at.read(lengths_);  // It gives the loop its extent.
+      TextScalar next = at.read(starts_, "s + 1");
+      if (countsTokens) {
+        const TextScalar block = firstBlock(at.index("s + 1"), next);
+        next = at.index("r").is("eq", 0).select(block, next);
+      }
+      return next.is("sle", at.index(labels.substr(labels.size() - 1))).to(I32);
+    });
+  }
+
+  /// Of each block or token.
+  TextTensor sequenceOf(const std::string& name, const std::string& label) {
+    return function_.each(name, label, [&](TextBody& at) {
+      if (fields_.block == 1) return function_.within(at.read(ended_), 's');
+      const TextScalar row = at.constant(label == "b" ? 0 : 1, I32);
+      return function_.within(function_.lookUp(ended_, {row, at.index(label)}), 's');
+    });
   }
 
   void describeBlocks() {
     const auto block = static_cast<double>(fields_.block);
-    sequence_ = sequenceOf("sequence", 'b');
+    countSequences();
+    sequence_ = sequenceOf("sequence", "b");
     first_ = function_.each("first_token", "b", [&](TextBody& at) {
       const TextScalar sequence = at.read(sequence_), start = function_.lookUp(starts_, {sequence});
       const TextScalar own = at.index("b");
@@ -166,7 +188,7 @@ class PagedWriter {
   /// query that sees no key.
   std::vector<TextTensor> byToken(std::vector<TextTensor> results) {
     const std::optional<TextTensor> owner =
-        fields_.block == 1 ? std::nullopt : std::optional(sequenceOf("owner", 't'));
+        fields_.block == 1 ? std::nullopt : std::optional(sequenceOf("owner", "t"));
     for (TextTensor& result : results) {
       const bool hasColumns = result.labels.back() == 'n';
       result =
@@ -190,7 +212,7 @@ class PagedWriter {
   const AttentionFields& fields_;
   TextFunction function_;
   SoftmaxText softmax_;
-  TextTensor query_, keyCache_, valueCache_, table_, starts_, lengths_;
+  TextTensor query_, keyCache_, valueCache_, table_, starts_, lengths_, ended_;
   /// For each block: its sequence, its first token, that token's place among the sequence's keys,
   /// and the end of the keys that the block sees.
   TextTensor sequence_, first_, place_, end_;

@@ -132,9 +132,9 @@ class CodeReader {
     Builder builder(operand.read.getLoc(), operand.read);
     if (shifted) {
       const int perWord = widthOf(operand.read) / operand.field->bits;
-      view = lw::ViewOp::create(builder, view.getType(), view,
-                                (Number(builder, shifted.getShift()) * perWord).value(),
-                                shifted.getValid(), shifted.getMultiple() * perWord);
+      view = lw::ViewOp::create(
+          builder, view.getType(), view, (Number(builder, shifted.getShift()) * perWord).value(),
+          shifted.getValid(), shifted.getMultiple() * perWord, shifted.getPlaces());
     }
     hasChanged_ = true;
     return lw::ReadOp::create(builder, type, view,

@@ -97,6 +97,12 @@ Facts::Facts(const Problem& problem, const Target& target, int vectorBytes)
   for (const Axis rows : kRowAxes) {
     operands[rows] = streamOf(problem.operand(rows).reads, {Axis::K, rows}, problem, rules,
                               architecture.cacheLineBytes);
+    if (const Transfer* main = operands[rows].main;
+        main && main->shift && main->shift->places > 0) {
+      const int64_t picks =
+          problem.expected.batch * (main->shift->along[rows] ? problem.expected[rows] : 1);
+      operands[rows].distinctShare = std::min(1.0, double(main->shift->places) / double(picks));
+    }
     operands[rows].isTensor = operands[rows].main != nullptr && hasWarpgroups(architecture) &&
                               mappedTensorOf(*operands[rows].main, rows, problem.extents);
     if (const auto& scale = problem.operand(rows).scale)

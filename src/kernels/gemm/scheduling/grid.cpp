@@ -44,6 +44,10 @@ double Grid::missedBy(int parts, double capacity) const {
   if (round < capacity)
     reads.m = std::clamp(sharers * together.m / tiles.m, 1.0, std::max(reads.m, 1.0));
   if ((sizes.m + sizes.n) / faces < capacity) reads.n = std::min(reads.n, sharers);
+  // Batches that pick the same matrix run side by side, but seldom on one die.
+  if (parts == 1 && capacity > 0) {
+    for (const Axis rows : kRowAxes) sizes[rows] *= facts_.operands[rows].distinctShare;
+  }
   return sizes.m * std::max(reads.m, 1.0) + sizes.n * std::max(reads.n, 1.0);
 }
 

@@ -19,6 +19,8 @@ struct TensorOrder {
   int span = 1;                    ///< Points along it that one access covers.
   double bytesPerPoint = 0;        ///< Of all its buffers.
   double mainBytesPerPoint = 0;
+  /// Of its batches' rows, the share that can differ: many blocks of tokens have one expert.
+  double distinctShare = 1;
   int sideReads = 0;           ///< Other buffers that change with every K step.
   int alignment = 1;           ///< Of the starts of rows, in bytes, up to a cache line.
   int cacheSets = kCacheSets;  ///< Of the L1, those that the starts of rows fall in.
