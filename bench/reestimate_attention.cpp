@@ -6,7 +6,7 @@ namespace lanewise::attention {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Terms, slotsPerScore, slotsPerStep, slotsPerAccess, slotsToTurn,
                                    barrierCycles, missBytesPerCycle, directCost, l2Cost, memoryCost,
-                                   rereadShare, coldLatency, warmLatency, writeCost,
+                                   rereadShare, sharedLineCost, exposedLatency, writeCost,
                                    largeFaceEnergy, vectorEnergy, unitEnergy, voltagePower,
                                    ownOverlap, vectorOverlap, pipesOverlap, chainOverlap,
                                    latencyOverlap, memoryOverlap, longestOverlap, endsOverlap,

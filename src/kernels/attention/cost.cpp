@@ -157,9 +157,7 @@ class Timing {
         pipes, blend(step.ldsSeconds, step.cacheSeconds, terms_.pipesOverlap), terms_.pipesOverlap);
 
     // Loads that go straight to registers are issued at the end of a step.
-    const double latency =
-        std::lerp(terms_.warmLatency * chip_.l2LatencySeconds,
-                  terms_.coldLatency * chip_.memoryLatencySeconds, 1 / readers());
+    const double latency = terms_.exposedLatency * chip_.memoryLatencySeconds;
     const int stepsInFlight = schedule_.stages - (isDirect ? 2 : 1);
     step.latencySeconds = stepsInFlight < 1 ? latency + chain : latency / stepsInFlight;
     step.seconds = blend(blend(shared, chain, terms_.chainOverlap), step.latencySeconds,
@@ -181,7 +179,7 @@ class Timing {
   }
 
   [[nodiscard]] double stateBytes() const {
-    return schedule_.split == 1 ? 0 : 4.0 * rowsOf(problem_, schedule_) * schedule_.tileN;
+    return 4.0 * rowsOf(problem_, schedule_) * schedule_.tileN;
   }
 
   [[nodiscard]] double memorySeconds() const {
@@ -193,19 +191,32 @@ class Timing {
     const double lost = std::max(0.0, 1 - chip_.l2BytesPerDie / once) * terms_.rereadShare;
     const double perBatch = once * (1 + lost * std::log2(readers())) +
                             sizes.m * (problem_.depth + sizes.n) * demand_.bytes;
-    return terms_.memoryCost * sizes.batch * perBatch / chip_.memoryBytesPerSecond;
+    return terms_.memoryCost * (sharesLines(schedule_) ? terms_.sharedLineCost : 1) * sizes.batch *
+           perBatch / chip_.memoryBytesPerSecond;
   }
 
-  /// For a round's states to be stored, and for the last slice of each tile to load them again.
-  [[nodiscard]] double meetingSeconds(double rounds) const {
+  /// For a slice to store its state and be counted, and for `share` of merging all of a tile's.
+  [[nodiscard]] double meetingSeconds(double share) const {
     if (schedule_.split == 1) return 0;
     const Merging merging = mergingOf(problem_, schedule_, architecture_.waveSize);
     const double merges =
         std::ceil(slices() / merging.slices) * rowsOf(problem_, schedule_) / merging.rows;
-    const double trips =
-        terms_.tripsToMeet * (1 + (rounds - 1) / together_) + terms_.tripsToMerge * merges;
-    return trips * chip_.memoryLatencySeconds +
-           terms_.stateCost * workgroups_ * stateBytes() / chip_.memoryBytesPerSecond;
+    const double states = stateBytes() * std::min(workgroups_, together_ * chip_.units);
+    return (terms_.tripsToMeet + share * terms_.tripsToMerge * merges) *
+               chip_.memoryLatencySeconds +
+           terms_.stateCost * states / chip_.memoryBytesPerSecond;
+  }
+
+  /// The steps of the busiest place on a unit, where there are `rounds` workgroups for each and the
+  /// longest start first. Some place takes k + 1 of those that start in the first k rounds or just
+  /// after. Bands are taken to grow steadily from nothing, and then to stay at the longest.
+  [[nodiscard]] double busiestSteps(double rounds) const {
+    constexpr int kRoundsThatShow = 4;
+    const double growing = std::min(2 * (1 - steps_ / longest_), 1.0);
+    double most = longest_;
+    for (int k = 1; k < std::min<double>(rounds, kRoundsThatShow); ++k)
+      most = std::max(most, (k + 1) * longest_ * std::min((1 - k / rounds) / growing, 1.0));
+    return blend(rounds * steps_, most, terms_.longestOverlap);
   }
 
   [[nodiscard]] Estimate at(double hertz) const {
@@ -214,8 +225,7 @@ class Timing {
     const double perUnit = workgroups_ / chip_.units;
     const double rounds = std::max(1.0, (isEven ? std::ceil(perUnit) : perUnit) / together_);
     const Estimate step = ofStep(together_, hertz);
-    double loops =
-        step.seconds * blend(rounds * steps_, isEven ? 0 : longest_, terms_.longestOverlap);
+    double loops = step.seconds * (isEven ? rounds * steps_ : busiestSteps(rounds));
     // A last round that is not full is quicker, but seldom in proportion.
     if (const double left = (rounds - std::floor(rounds)) * together_; isEven && left > 0.5)
       loops =
@@ -223,7 +233,8 @@ class Timing {
 
     const double latency = chip_.memoryLatencySeconds *
                            (terms_.tripsPerWorkgroup + (demand_.looksUp() ? kTripsToLookUp : 0));
-    const double ends = endCycles() / hertz + latency, later = (rounds - 1) * ends;
+    const double ends = endCycles() / hertz + latency,
+                 later = (rounds - 1) * (ends + meetingSeconds(1 / slices()));
     const double computing =
         together_ > 1 ? blend(loops, later, terms_.endsOverlap) : loops + later;
     const PerAxis<int64_t>& sizes = problem_.expected;
@@ -241,7 +252,7 @@ class Timing {
             problem_.seen.mean * sizes.batch * sizes.m * (problem_.depth + sizes.n) /
             (workgroups_ * steps_ * schedule_.tileM * schedule_.tileK * demand_.width + 1)};
     all.seconds = blend(computing, all.memorySeconds, terms_.memoryOverlap) + ends +
-                  meetingSeconds(rounds) + chip_.launchSeconds;
+                  meetingSeconds(1) + chip_.launchSeconds;
     return all;
   }
 
@@ -274,6 +285,10 @@ int64_t workgroupsOf(const Problem& problem, const Schedule& schedule, const Chi
   constexpr int64_t kMostPerUnit = 4;
   const int64_t all = tilesOf(problem, schedule) * schedule.split;
   return isBalanced(problem, schedule) ? std::min(all, kMostPerUnit * chip.units) : all;
+}
+
+bool sharesLines(const Schedule& schedule) {
+  return schedule.wavesN > 1 && static_cast<Path>(schedule.path) == Path::Registers;
 }
 
 int rowsOf(const Problem& problem, const Schedule& schedule) {

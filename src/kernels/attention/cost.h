@@ -20,6 +20,8 @@ bool isBalanced(const Problem& problem, const Schedule& schedule);
 /// The slices of all tiles, at the expected sizes. More than fill a chip a few times over would not
 /// balance it better.
 int64_t workgroupsOf(const Problem& problem, const Schedule& schedule, const Chip& chip);
+/// Whether waves that share a head load it themselves, and so each take a part of the same lines.
+bool sharesLines(const Schedule& schedule);
 /// The queries of a tile that can exist, rounded up to a power of two.
 int rowsOf(const Problem& problem, const Schedule& schedule);
 

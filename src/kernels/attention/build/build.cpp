@@ -12,6 +12,7 @@
 #include "dialect/directives.h"
 #include "dialect/kernel.h"
 #include "kernels/attention/build/key_loop.h"
+#include "kernels/attention/cost.h"
 #include "kernels/fusion.h"
 
 namespace lanewise::attention {
@@ -89,8 +90,8 @@ Status build(mlir::func::FuncOp kernel, const Problem& problem, const Schedule& 
   const State ofWorkgroup = mergeWaves(site, ofWaves);
   mergeSlices(site, work, ofWorkgroup, std::bind_front(finish, std::cref(site)));
 
-  if (target.architecture->favoursNonTemporalLoads && problem.expected.m <= schedule.tileM &&
-      problem.expected.n <= schedule.tileN)
+  if (target.architecture->favoursNonTemporalLoads && !sharesLines(schedule) &&
+      problem.expected.m <= schedule.tileM && problem.expected.n <= schedule.tileN)
     streamKeys(kernel, op, problem);
   op.erase();
   lw::eraseDeadOps(kernel);
