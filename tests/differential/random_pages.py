@@ -101,7 +101,7 @@ def draw_pages(rng):
     rng.shuffle(counts)
     element, causal = rng.choice(["f16", "bf16"]), rng.random() < 0.8
     return Pages(
-        [(queries, queries + rng.randint(0, 200)) for queries in counts],
+        [(queries, queries + rng.randint(0, rng.choice([200, 200, 900]))) for queries in counts],
         kv_heads=rng.choice([1, 2]),
         group=rng.choice([1, 3, 4]),
         size=rng.choice([32, 64, 72]),

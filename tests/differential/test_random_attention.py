@@ -12,6 +12,7 @@ TARGETS += ["sm_80", "sm_90a"]
 WISHES = {
     "side": [16, 32],
     "waves_m": [1, 2, 4, 8],
+    "waves_n": [1, 2, 4],
     "waves_k": [1, 2, 4],
     "tile_k": [32, 64, 128],
     "tile_n": [32, 64],
@@ -85,7 +86,7 @@ def test_drawn_paged_attention_gives_the_right_answer(cli, seed):
     compile_with_wishes(cli, rng, pages.shorthand())
     given = pages.arguments(np.random.default_rng(seed))
     results, launches = run(cli, given.values(), 2)
-    assert launches <= (2 if pages.block == 1 else 5)
+    assert launches <= (2 if pages.block == 1 else 4)
     tokens = pages.starts[-1]
     assert_near([each[:tokens] for each in results], pages.exact(given), pages.element)
     assert (results[0][tokens:] == 0).all()

@@ -125,6 +125,27 @@ def test_long_heads(cli, target, element, depth, columns):
     holds(cli, attention, given_for(attention), target, [])
 
 
+@pytest.mark.parametrize(
+    ("target", "settings"),
+    [
+        ("gfx942", ["waves_n=4", "path=registers"]),
+        ("gfx950", ["waves_n=2", "waves_k=2", "path=async"]),
+        ("gfx1100", ["waves_n=4", "split=2"]),
+        ("gfx1201", ["waves_n=8", "waves_m=2"]),
+        ("sm_80", ["waves_n=2", "queries=lds"]),
+    ],
+)
+def test_waves_share_a_head(cli, target, settings):
+    attention = Attention(21, 90, 200, 256, causal=True)
+    holds(cli, attention, given_for(attention), target, settings)
+
+
+def test_a_radeon_computes_the_scores_of_a_long_head_once(cli):
+    problem = "attention:heads=1,queries=4096,size=512"
+    [launch] = cli.json("profile", problem, "-t", "rx9070xt")["launches"]
+    assert launch["counted"]["matrix_multiply_adds"] == pytest.approx(4096**2 * 1024, rel=0.01)
+
+
 def test_one_bundle_takes_any_batch_and_lengths(cli):
     attention = Attention(depth=32, columns=32, group=2, dynamic="bqk", causal=True)
     attention.masked_rows = "all"
@@ -319,3 +340,35 @@ def test_a_paged_cache_is_read_in_place_and_once_for_a_group_of_heads(cli, batch
     text = cli("explain", problem, "-t", "mi300x").stdout
     assert f"b = {8 * batch}, m = 8," in text
     assert text.count("\nkernel ") == (1 if batch == 1 else 2)
+
+
+def run_pages(cli, pages, target, *settings):
+    """Checks the result, and gives the options that name the inputs."""
+    given = pages.arguments(np.random.default_rng(0))
+    for name, array in given.items():
+        np.save(cli.folder / f"{name}.npy", array)
+    inputs = [f"--input={name}.npy" for name in given]
+    wishes = [f"--set=attention_{each}" for each in settings]
+    cli("compile", pages.shorthand(), "-t", target, "-o", "bundle", *wishes)
+    cli("run", "bundle", *inputs, "-oout.npy", "-olse.npy", "--sanitize")
+    assert_near(np.load(cli.folder / "out.npy"), pages.exact(given)[0])
+    return inputs
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx1201", "sm_80"])
+@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
+def test_long_sequences_anywhere_among_very_many_short_ones(cli, target, dynamic):
+    """Only the first 256 are split."""
+    lengths = [(1, number % 7) for number in range(270)]
+    lengths[0] = lengths[255] = lengths[256] = lengths[-1] = (1, 700)
+    pages = Pages(lengths, kv_heads=1, causal=False, dynamic=dynamic)
+    run_pages(cli, pages, target, "split=2", "tile_k=32", "waves_k=1")
+
+
+def test_one_long_sequence_takes_no_longer_than_its_keys_would_if_shared_out(cli):
+    def seconds(lengths):
+        pages = Pages([(1, keys) for keys in lengths], kv_heads=2, size=128)
+        inputs = run_pages(cli, pages, "rx9070xt")
+        return cli.json("profile", "bundle", *inputs)["launches"][-1]["modelled"]["seconds"]
+
+    assert seconds([40] * 7 + [15720]) < 1.5 * seconds([2000] * 8)

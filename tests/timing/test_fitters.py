@@ -42,7 +42,11 @@ def service(cli):
 
 @pytest.mark.parametrize(
     ("program", "header", "most"),
-    [("retime", "timing/calibration.h", 12), ("reestimate", "kernels/gemm/scheduling/terms.h", 22)],
+    [
+        ("retime", "timing/calibration.h", 12),
+        ("reestimate", "kernels/gemm/scheduling/terms.h", 22),
+        ("reestimate-attention", "kernels/attention/terms.h", 32),
+    ],
 )
 def test_a_fitter_sees_every_constant(service, program, header, most):
     fields = re.search(r"(?s)struct \w+ \{.*?\n\};", (ROOT / "src" / header).read_text())[0]

@@ -29,17 +29,28 @@ bool isHeadSize(const Polynomial& extent) {
   return extent.constant() >= 1 && extent.constant() <= kLongestHead;
 }
 
-/// The numbers of the kernels from `first` to the next product that depends on it. Empty unless all
-/// between that depend on it are rows.
-std::vector<size_t> chainFrom(std::span<const FormedKernel> kernels, size_t first) {
+/// By their numbers: the kernels from a product to the next product that depends on it.
+struct Stretch {
+  /// Those two, and the rows between them that depend on the first. Empty if there is no such
+  /// chain.
+  std::vector<size_t> members;
+  /// Any others between them that do, such as a copy of the log-sum-exp. No member needs them.
+  std::vector<size_t> followers;
+};
+
+Stretch stretchFrom(std::span<const FormedKernel> kernels, size_t first) {
   if (!isFloatProduct(kernels[first])) return {};
-  std::vector<size_t> chain = {first};
+  Stretch stretch{{first}};
   for (size_t next = first + 1; next < std::min(kernels.size(), first + kReach); ++next) {
     const auto feeds = [&](size_t earlier) { return dependsOn(kernels[next], kernels[earlier]); };
-    if (llvm::none_of(chain, feeds)) continue;
-    chain.push_back(next);
-    if (isFloatProduct(kernels[next]) && chain.size() > 2) return chain;
-    if (!lw::rowsOf(kernels[next].function)) break;
+    const bool isSecond = isFloatProduct(kernels[next]) && stretch.members.size() > 1;
+    if (llvm::any_of(stretch.followers, feeds)) {
+      stretch.followers.push_back(next);
+    } else if (llvm::any_of(stretch.members, feeds)) {
+      (isSecond || lw::rowsOf(kernels[next].function) ? stretch.members : stretch.followers)
+          .push_back(next);
+      if (isSecond) return stretch;
+    }
   }
   return {};
 }
@@ -119,7 +130,7 @@ bool fuseAttention(std::vector<FormedKernel>& kernels, const Bundle& interface,
                    const Judge& judge) {
   const size_t before = kernels.size();
   for (size_t first = 0; first < kernels.size();) {
-    const std::vector<size_t> members = chainFrom(kernels, first);
+    const auto [members, followers] = stretchFrom(kernels, first);
     std::optional<FormedKernel> joined = members.empty() ? std::nullopt : join(kernels, members);
     if (!joined || joined->buffers.size() > kMaxKernelTensors ||
         joined->sizes.size() >= kMaxSizes || !std::isfinite(judge(*joined, interface).max())) {
@@ -129,9 +140,16 @@ bool fuseAttention(std::vector<FormedKernel>& kernels, const Bundle& interface,
     }
     // It takes the second product's place, by when all its inputs are ready.
     for (const size_t member : members) kernels[member].function.erase();
-    kernels[members.back()] = *std::move(joined);
-    for (const size_t member : llvm::drop_begin(llvm::reverse(members)))
-      kernels.erase(kernels.begin() + static_cast<ptrdiff_t>(member));
+    std::vector<FormedKernel> ordered;
+    for (auto [number, kernel] : llvm::enumerate(kernels)) {
+      if (number == members.back()) {
+        ordered.push_back(*joined);
+        for (const size_t follower : followers) ordered.push_back(kernels[follower]);
+      } else if (!llvm::is_contained(members, number) && !llvm::is_contained(followers, number)) {
+        ordered.push_back(std::move(kernel));
+      }
+    }
+    kernels = std::move(ordered);
   }
   return kernels.size() < before;
 }

@@ -99,37 +99,28 @@ class PagedWriter {
   }
 
   /// How many sequences end at or before each block, which is the number of its own. Where blocks
-  /// are not tokens, one launch counts for both: r tells them apart, and x is long enough for
-  /// either.
+  /// are not tokens, one launch counts for both: x is twice a block, or twice a token and one.
   void countSequences() {
-    const bool countsTokens = fields_.block > 1;
-    if (countsTokens) {
-      function_.setExtent('r', 2);
-      if (function_.extentOf('b') == kDynamicExtent) {
-        function_.derive('x', "t + s", "ts");
-      } else {
-        function_.setExtent('x', fields_.queries + fields_.batch);
-      }
+    if (function_.extentOf('b') == kDynamicExtent && fields_.block > 1) {
+      function_.derive('x', "2 * (t + s)", "ts");
+    } else if (fields_.block > 1) {
+      function_.setExtent('x', 2 * (fields_.queries + fields_.batch));
     }
-    const std::string labels = countsTokens ? "rx" : "b";
-    ended_ = function_.sum("ended", labels, 's', [&](TextBody& at) {
+    ended_ = function_.sum("ended", fields_.block > 1 ? "x" : "b", 's', [&](TextBody& at) {
       at.read(lengths_);  // It gives the loop its extent.
-      TextScalar next = at.read(starts_, "s + 1");
-      if (countsTokens) {
-        const TextScalar block = firstBlock(at.index("s + 1"), next);
-        next = at.index("r").is("eq", 0).select(block, next);
-      }
-      return next.is("sle", at.index(labels.substr(labels.size() - 1))).to(I32);
+      const TextScalar token = at.read(starts_, "s + 1");
+      if (fields_.block == 1) return token.is("sle", at.index("b")).to(I32);
+      const TextScalar block = firstBlock(at.index("s + 1"), token);
+      const TextScalar next = at.index("x mod 2").is("eq", 0).select(block, token);
+      return next.is("sle", at.index("x floordiv 2")).to(I32);
     });
   }
 
   /// Of each block or token.
   TextTensor sequenceOf(const std::string& name, const std::string& label) {
-    return function_.each(name, label, [&](TextBody& at) {
-      if (fields_.block == 1) return function_.within(at.read(ended_), 's');
-      const TextScalar row = at.constant(label == "b" ? 0 : 1, I32);
-      return function_.within(function_.lookUp(ended_, {row, at.index(label)}), 's');
-    });
+    const std::string place = fields_.block == 1 ? "b" : label == "b" ? "2 * b" : "2 * t + 1";
+    return function_.each(
+        name, label, [&](TextBody& at) { return function_.within(at.read(ended_, place), 's'); });
   }
 
   void describeBlocks() {
