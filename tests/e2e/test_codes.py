@@ -104,6 +104,20 @@ def test_codes_and_scales_take_every_path(cli, target, path, scale_sums):
     assert cli.checks("coded.mlir", *options)["check"]["passed"]
 
 
+@pytest.mark.parametrize("weights", ["gptq", "int4", "q4_0"])
+@pytest.mark.parametrize("path", ["lds", "registers"])
+def test_decoded_pairs_reach_the_matrix_instruction_with_no_move(cli, weights, path):
+    options = ["--weights", weights, "--data-tiling=rhs", "-t", "gfx950", "--emit=asm"]
+    settings = f"tile_m=64,tile_n=64,tile_k=128,waves_k=1,split_k=1,stages=2,rhs_path={path}"
+    cli("compile", "64x64x2048", *options, f"--set={settings},scale_sums=off,drain=off", "-o", "b")
+    [listing] = (cli.folder / "b").glob("*.s")
+    loop = re.search(
+        r"(?ms)^(\.LBB\w+):(?:(?!^\.LBB).)*v_mfma.*?branch\w+ \1$", listing.read_text()
+    )[0]
+    assert loop.count("v_mov_b32") + loop.count("v_perm_b32") <= 2
+    assert ("v_pk_mul_f16" in loop) == (weights != "int4")
+
+
 def test_a_bf16_scale_is_rounded_as_the_source_rounds_it(cli):
     product = CodedProduct(plain("bf16"), Coded(zero="constant", type="bf16"), (32, 256, 32))
     x, words, scales = product.arguments

@@ -11,7 +11,7 @@ from .. import _attention
 from .._core import InputError
 from ._calls import is_plain, name_of, torch_type, untraced
 from ._scalars import working_type
-from ._targets import target_for
+from ._targets import call_keywords
 
 FUSED_TYPES = (torch.float16, torch.bfloat16, torch.float32)
 
@@ -32,9 +32,9 @@ def attention(
     device: str = "auto",
 ) -> tuple[Tensor, Tensor]:
     """The second result is each query's log-sum-exp, which the gradients need."""
-    place: dict[str, Any] = {"target": target_for(target, device, [q]), "device": device}
+    keywords = call_keywords(q, dtype, target, device)
     out, lse = _attention.attention(
-        q, k, v, scale, causal, window, mask, softcap, sinks, True, dtype=dtype, **place
+        q, k, v, scale, causal, window, mask, softcap, sinks, True, **keywords
     )
     return out, lse
 
@@ -230,9 +230,9 @@ def paged_attention(
 ) -> tuple[Tensor, Tensor]:
     """The second result is each query's log-sum-exp. It has no gradient."""
     tensors = (q, key_cache, value_cache, block_table, query_starts, kv_lengths)
-    place: dict[str, Any] = {"target": target_for(target, device, [q]), "device": device}
+    keywords = call_keywords(q, dtype, target, device)
     out, lse = _attention.paged_attention(
-        *tensors, scale, causal, window, softcap, sinks, True, dtype=dtype, **place
+        *tensors, scale, causal, window, softcap, sinks, True, **keywords
     )
     return out, lse
 

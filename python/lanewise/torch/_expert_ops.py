@@ -10,11 +10,7 @@ from .._core import InputError
 from .._quantized import Quantized, by_handle
 from ._calls import is_plain, name_of, torch_type, untraced
 from ._ops import activated, einsum
-from ._targets import target_for
-
-
-def _keywords(x: Tensor, dtype: str | None, target: str | None, device: str) -> dict[str, Any]:
-    return {"dtype": dtype, "target": target_for(target, device, [x]), "device": device}
+from ._targets import call_keywords
 
 
 def _result(like: Tensor, shape: tuple[Any, ...], dtype: str | None) -> Tensor:
@@ -30,7 +26,7 @@ def grouped_matmul(
     target: str | None = None,
     device: str = "auto",
 ) -> Tensor:
-    return _experts.grouped_matmul(a, b, offsets, **_keywords(a, dtype, target, device))
+    return _experts.grouped_matmul(a, b, offsets, **call_keywords(a, dtype, target, device))
 
 
 @grouped_matmul.register_fake  # type: ignore[untyped-decorator]
@@ -94,7 +90,7 @@ def moe(
     target: str | None = None,
     device: str = "auto",
 ) -> Tensor:
-    keywords = _keywords(x, dtype, target, device)
+    keywords = call_keywords(x, dtype, target, device)
     return _experts.moe(x, gate_up, down, expert_ids, expert_weights, activation, **keywords)
 
 
@@ -141,7 +137,9 @@ def quantized_grouped_matmul(
     device: str = "auto",
 ) -> Tensor:
     """`b` is a `Quantized`'s handle."""
-    return _experts.grouped_matmul(a, by_handle(b), offsets, **_keywords(a, dtype, target, device))
+    return _experts.grouped_matmul(
+        a, by_handle(b), offsets, **call_keywords(a, dtype, target, device)
+    )
 
 
 @quantized_grouped_matmul.register_fake  # type: ignore[untyped-decorator]
@@ -163,7 +161,7 @@ def quantized_moe(
 ) -> Tensor:
     """`gate_up` and `down` are handles too."""
     operands = (x, by_handle(gate_up), by_handle(down), expert_ids, expert_weights)
-    return _experts.moe(*operands, activation, **_keywords(x, dtype, target, device))
+    return _experts.moe(*operands, activation, **call_keywords(x, dtype, target, device))
 
 
 quantized_moe.register_fake(_moe_result)

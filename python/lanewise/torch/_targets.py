@@ -28,3 +28,10 @@ def target_for(target: str | None, device: str, tensors: Iterable[Any], how: str
         cause = str(error).partition("\n")[0]
         ways = f"pass {how}, or " * bool(how) + 'call lanewise.torch.set_default_target("mi300x")'
         raise InputError(f"{cause}\nnote: to run on the emulator, {ways}") from None
+
+
+def call_keywords(
+    x: torch.Tensor, dtype: str | None, target: str | None, device: str
+) -> dict[str, Any]:
+    """What an op whose first tensor is `x` passes on to its function."""
+    return {"dtype": dtype, "target": target_for(target, device, [x]), "device": device}

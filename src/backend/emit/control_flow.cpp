@@ -17,11 +17,14 @@ using llvm::Value;
 class Join {
  public:
   /// `shape` says which value, and where in it, each register is.
-  Join(Emitter& emitter, const Registers& shape, int elementBits)
+  /// If it `keepsCopies`, registers that share a loaded element of the shape do so in every tile
+  /// that is passed, and in the result.
+  Join(Emitter& emitter, const Registers& shape, int elementBits, bool keepsCopies = false)
       : emitter_(emitter), elementBits_(elementBits) {
     llvm::DenseMap<std::pair<Value*, int>, int> sharers;
     for (const auto [reg, element] : llvm::enumerate(shape)) {
-      const Piece piece(element.source, sharers[{element.source, element.index}]++);
+      const bool isKept = keepsCopies && !isa<llvm::Constant>(element.source);
+      const Piece piece(element.source, isKept ? 0 : sharers[{element.source, element.index}]++);
       std::vector<int>& held = pieces_[piece];
       held.resize(unpack(element.source, elementBits).size(), static_cast<int>(reg));
       held[element.index] = static_cast<int>(reg);
@@ -80,6 +83,14 @@ Registers shapedLike(Emitter& emitter, mlir::Value start, mlir::Value next) {
   return shaped;
 }
 
+/// Whether the same registers share an element in both, as those of one group share its scale. What
+/// is computed from such a tile is then computed once for them all.
+bool areLoadedAlike(mlir::Value one, mlir::Value other) {
+  auto first = one.getDefiningOp<lw::LoadOp>(), second = other.getDefiningOp<lw::LoadOp>();
+  return first && second && first.getBuffer() == second.getBuffer() &&
+         first.getAccess() == second.getAccess() && first.getLimits() == second.getLimits();
+}
+
 llvm::BasicBlock* addBlock(IrBuilder& builder) {
   return llvm::BasicBlock::Create(builder.getContext(), "", builder.GetInsertBlock()->getParent());
 }
@@ -110,8 +121,10 @@ Status emit(Emitter& emitter, scf::ForOp loop) {
   std::vector<std::vector<Value*>> starts;
   for (const auto [start, next] : llvm::zip(loop.getInitArgs(), loop.getYieldedValues())) {
     const Registers shape = shapedLike(emitter, start, next);
-    starts.push_back(
-        carried.emplace_back(emitter, shape, lw::tileOf(start).getElementBits()).pack(shape));
+    starts.push_back(carried
+                         .emplace_back(emitter, shape, lw::tileOf(start).getElementBits(),
+                                       areLoadedAlike(start, next))
+                         .pack(shape));
   }
   Value* begin = emitter.scalar(loop.getLowerBound());
   Value* end = emitter.scalar(loop.getUpperBound());

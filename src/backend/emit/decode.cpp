@@ -76,6 +76,8 @@ class Decoder {
       }
       return values;
     }
+    Value* sixteenth =
+        builder_.CreateFAdd(offset, llvm::ConstantFP::get(offset->getType(), 1024 - 64));
     Value* both1024 = platform_.inRegister(k1024 * kEachHalf);
     for (const int first : {0, 2}) {
       Value* shifted = builder_.CreateLShr(word, 4 * first);
@@ -83,7 +85,7 @@ class Decoder {
         return asHalves(builder_.CreateOr(mask(shifted, bits * kEachHalf), both1024));
       };
       put(values, builder_.CreateFAdd(take(0x0f), offset), first, first + 4);
-      put(values, fma(take(0xf0), 1.0 / 16, minus(zero, 64, type_)), first + 1, first + 5);
+      put(values, fma(take(0xf0), 1.0 / 16, sixteenth), first + 1, first + 5);
     }
     return values;
   }

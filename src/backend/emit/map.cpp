@@ -156,6 +156,8 @@ int widthFor(const llvm::Function& program, int count) {
   return width;
 }
 
+bool isDecoded(mlir::Value tile) { return tile.getDefiningOp<lw::DecodeOp>() != nullptr; }
+
 /// Decoded values come two to a register, and there are instructions for such pairs. That takes a
 /// program of only arithmetic and conversions, on values of 16 or 32 bits.
 bool worksOnPairs(lw::MapOp op, const llvm::Function& program) {
@@ -165,30 +167,41 @@ bool worksOnPairs(lw::MapOp op, const llvm::Function& program) {
   const auto hasPairs = [&](const llvm::Instruction& each) {
     return isa<llvm::BinaryOperator, llvm::CastInst>(each) && fits(each);
   };
-  const auto isDecoded = [](mlir::Value input) { return input.getDefiningOp<lw::DecodeOp>(); };
   return llvm::any_of(op.getInputs(), isDecoded) && op.getNumResults() == 1 &&
          lw::layoutOf(op.getResult(0)).registers() % 2 == 0 && llvm::all_of(program.args(), fits) &&
          llvm::all_of(llvm::drop_end(program.getEntryBlock()), hasPairs);
 }
 
-/// The results for registers `reg` and `reg` + 1.
-Registers applyToPair(Emitter& emitter, lw::MapOp op, int reg) {
+/// How many registers apart the two values of a decoded pair are. That depends on the method, and
+/// on the order of the codes in their word.
+int distanceInPairs(Emitter& emitter, lw::MapOp op) {
+  const Registers& values = emitter.tile(*llvm::find_if(op.getInputs(), isDecoded));
+  for (const int distance : {1, 2, 4}) {
+    if (std::ssize(values) % (2 * distance) == 0 && values[0].source == values[distance].source)
+      return distance;
+  }
+  return 1;
+}
+
+/// Runs the program, up to `end`, on two registers at once. Gives the pair that `end` takes.
+Value* applyToPair(Emitter& emitter, lw::MapOp op, std::array<int, 2> regs,
+                   llvm::BasicBlock::iterator end) {
   IrBuilder& builder = emitter.builder;
   llvm::Function& program = *emitter.programs[op];
   const auto pairOf = [](const Value& one) { return llvm::FixedVectorType::get(one.getType(), 2); };
   llvm::DenseMap<Value*, Value*> pairs;
   for (const auto [parameter, input] : llvm::zip(program.args(), op.getInputs())) {
+    const Registers both = pick(emitter.tile(input), 0, regs);
     pairs[&parameter] =
-        emitter.tile(input)[reg] == emitter.tile(input)[reg + 1]
-            ? builder.CreateVectorSplat(2, scalarAt(emitter, input, reg))
-            : emitter.packer.pack(std::span(emitter.tile(input)).subspan(reg, 2),
-                                  lw::tileOf(input).getElementBits(), pairOf(parameter));
+        both[0] == both[1]
+            ? builder.CreateVectorSplat(2, scalarAt(emitter, input, regs[0]))
+            : emitter.packer.pack(both, lw::tileOf(input).getElementBits(), pairOf(parameter));
   }
   const auto operand = [&](const llvm::Instruction& of, int number) {
     Value* one = of.getOperand(number);
     return isa<llvm::Constant>(one) ? builder.CreateVectorSplat(2, one) : pairs[one];
   };
-  for (llvm::Instruction& each : llvm::drop_end(program.getEntryBlock())) {
+  for (llvm::Instruction& each : llvm::make_range(program.getEntryBlock().begin(), end)) {
     const auto* binary = dyn_cast<llvm::BinaryOperator>(&each);
     Value* first = operand(each, 0);
     Value* pair =
@@ -196,8 +209,37 @@ Registers applyToPair(Emitter& emitter, lw::MapOp op, int reg) {
                : builder.CreateCast(cast<llvm::CastInst>(each).getOpcode(), first, pairOf(each));
     pairs[&each] = pair;
   }
-  return unpack(operand(program.getEntryBlock().back(), 0),
-                lw::tileOf(op.getResult(0)).getElementBits());
+  return operand(*end, 0);
+}
+
+/// The arithmetic takes pairs as they were decoded. A last rounding takes any two registers, and so
+/// puts them in order for nothing.
+Registers applyToPairs(Emitter& emitter, lw::MapOp op) {
+  IrBuilder& builder = emitter.builder;
+  const int distance = distanceInPairs(emitter, op);
+  const int bits = lw::tileOf(op.getResult(0)).getElementBits();
+  llvm::Instruction* end = emitter.programs[op]->getEntryBlock().getTerminator();
+  auto* rounding = distance > 1 ? dyn_cast<llvm::FPTruncInst>(end->getOperand(0)) : nullptr;
+  if (rounding) end = rounding;
+  Registers results(lw::layoutOf(op.getResult(0)).registers());
+  for (int first = 0; first < std::ssize(results); first += 2 * distance) {
+    Values pairs;
+    for (int reg = first; reg < first + distance; ++reg)
+      pairs.push_back(applyToPair(emitter, op, {reg, reg + distance}, end->getIterator()));
+    for (int number = 0; number < distance; ++number) {
+      const int reg = first + (rounding ? 2 * number : number);
+      Value* pair = pairs[number];
+      if (rounding) {
+        const int own = 2 * number % distance, half = 2 * number / distance;
+        pair = builder.CreateFPTrunc(
+            builder.CreateShuffleVector(pairs[own], pairs[own + 1], {half, half + 2}),
+            llvm::FixedVectorType::get(rounding->getType(), 2));
+      }
+      results[reg] = unpack(pair, bits)[0];
+      results[reg + (rounding ? 1 : distance)] = unpack(pair, bits)[1];
+    }
+  }
+  return results;
 }
 
 }  // namespace
@@ -205,8 +247,8 @@ Registers applyToPair(Emitter& emitter, lw::MapOp op, int reg) {
 void emit(Emitter& emitter, lw::MapOp op) {
   const int count = lw::layoutOf(op.getResult(0)).registers();
   if (worksOnPairs(op, *emitter.programs[op])) {
-    for (int reg = 0; reg < count; reg += 2)
-      llvm::append_range(emitter.tile(op.getResult(0)), applyToPair(emitter, op, reg));
+    Registers results = applyToPairs(emitter, op);
+    emitter.tile(op.getResult(0)) = std::move(results);
     return;
   }
   // Registers that share all their inputs, as those of one group's scale do, share their results.

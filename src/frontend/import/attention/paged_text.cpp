@@ -166,7 +166,7 @@ class PagedWriter {
       TextScalar key = at.index("k");
       if (fields_.window)
         key = greater(key, at.read(place_) - static_cast<double>(*fields_.window - 1));
-      key = function_.within(lesser(key, at.read(end_) - 1), 'k');
+      key = key.apply("arith.minui", function_.within(at.read(end_) - 1, 'k'));
       const TextScalar entry = quotient(key, fields_.pageSize);
       const TextScalar page = function_.lookUp(table_, {at.read(sequence_), entry});
       const TextScalar slot =

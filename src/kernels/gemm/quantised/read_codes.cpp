@@ -247,25 +247,31 @@ class CodeReader {
       Builder atEnd = side.builder();
       lw::GroupScaleOp::create(atEnd, exact, side.factor, Value(), side.group);
     }
-    multiplyBf16InF32(side);
+    multiplyInBestType(side);
   }
 
-  /// No AMD chip multiplies bf16, so the codes may as well become f32 at once.
-  void multiplyBf16InF32(Side& side) {
+  /// The product of a code and a scale of 16 bits is exact in f32, so it is rounded once whichever
+  /// type it is taken in. An f16 takes the fewest instructions. But no AMD chip multiplies bf16, so
+  /// there the codes may as well become f32 at once.
+  void multiplyInBestType(Side& side) {
     const QuantisedOperand& operand = *side.quantised;
     if (!operand.isOnlyScaled || operand.scalings.size() != 1 || operand.roundings != 1 ||
-        !isa<MulFOp>(operand.scalings[0]) || !side.yielded().getType().isBF16())
+        !isa<MulFOp>(operand.scalings[0]))
       return;
+    const Type type = side.yielded().getType();
     Value scale = operand.scalings[0]->getOperand(1);
     if (auto extension = scale.getDefiningOp<ExtFOp>()) scale = extension.getIn();
-    if (!scale.getType().isBF16()) return;
+    if (scale.getType() != type) return;
     Builder builder = side.builder();
+    if (type.isF16() && side.isInteger() && side.canBeBare() &&
+        operand.scalings[0]->getResult(0) != side.yielded())
+      side.yield->setOperand(0, MulFOp::create(builder, valueOf(side, builder, type), scale));
+    if (!type.isBF16()) return;
     const Type f32 = builder.getF32Type();
     const Value wide = valueOf(side, builder, f32);
     const Value product = MulFOp::create(builder, wide, ExtFOp::create(builder, f32, scale));
-    side.yield->setOperand(0, architecture_.roundsToBf16
-                                  ? TruncFOp::create(builder, builder.getBF16Type(), product)
-                                  : roundedToBf16(builder, product));
+    side.yield->setOperand(0, architecture_.roundsToBf16 ? TruncFOp::create(builder, type, product)
+                                                         : roundedToBf16(builder, product));
   }
 
   void makeBare(Side& side) {

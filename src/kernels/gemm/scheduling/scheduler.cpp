@@ -135,6 +135,7 @@ class Enumerator {
     }
     if (!constraints_[Field::TileN] && (partsNarrowLoads(candidate) || splitsWords(candidate)))
       return Obstacle::SmallOperand;
+    if (!constraints_[Field::ScaleSums] && cutsPackedRuns(candidate)) return Obstacle::SmallOperand;
     if (candidate.plan.instruction && !constraints_[Field::GroupM]) {
       schedule.groupM = Grid(facts_, schedule, candidate.plan).bestGroup();
     }
@@ -242,6 +243,15 @@ class Enumerator {
     const int span = candidate.plan.operands.n.span;
     return codes && oddPart(schedule.tile.n) > 1 && span < facts_.operands.n.span &&
            span * bitsOf(codes->decoding.codes) < 8 * kRegisterBytes;
+  }
+
+  /// Whether slices that end with each small group make a lane load its packed codes in pieces,
+  /// where it could scale the elements instead. Each piece then touches all the lines.
+  [[nodiscard]] bool cutsPackedRuns(const Candidate& candidate) const {
+    const TensorOrder& stream = facts_.operands.n;
+    return candidate.plan.addsScaledSums() && scalings_.size() > 1 && stream.packed &&
+           candidate.schedule.rhsPath == Path::Registers &&
+           candidate.plan.operands.n.span < stream.span;
   }
 
   [[nodiscard]] Values paths(const Candidate& candidate, Axis rows) const {
