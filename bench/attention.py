@@ -12,6 +12,7 @@ from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from math import ceil
 from pathlib import Path
+from statistics import geometric_mean
 
 import ml_dtypes
 import numpy as np
@@ -26,8 +27,6 @@ from bench.problem import CHIPS
 from bench.tools import ROOT, Failure, Json, Tools
 
 NAMES = ["mi300x", "mi355x", "rx9070xt"]
-# Triton takes about a minute for each row and chip, so the docs have one row of each kind.
-BESIDE_TRITON = ["llama3_8b_4k", "flux", "vit_b16", "llama3_8b_decode_b1_32k"]
 DTYPES = {
     "f16": np.float16,
     "bf16": ml_dtypes.bfloat16,
@@ -58,25 +57,33 @@ def _dense(shape: Shape) -> str:
     return f"attention:{shape.fields},queries={queries},keys={keys}"
 
 
+def _page_counts(shape: Shape) -> list[int]:
+    return [ceil(keys / PAGE_SIZE) for _, keys in shape.lengths]
+
+
+def _paged(shape: Shape) -> str:
+    """With blocks as `lw.paged_attention` takes them."""
+    counts, tokens = _page_counts(shape), shape.starts(0)[-1]
+    block = min(tokens // len(counts), 128 * shape.kv_heads // shape.heads)
+    return (
+        f"paged_attention:{shape.fields},queries={tokens},pages={sum(counts)},"
+        f"page_size={PAGE_SIZE},table_width={max(counts)},block={1 << block.bit_length() - 1}"
+    )
+
+
 def paged_seconds(tools: Tools, shape: Shape, chip: str) -> float:
-    """With the pages of all sequences shuffled, and blocks as `lw.paged_attention` takes them."""
-    counts = [ceil(keys / PAGE_SIZE) for _, keys in shape.lengths]
+    """With the pages of all sequences shuffled."""
+    counts, tokens = _page_counts(shape), shape.starts(0)[-1]
     pages = iter(np.random.default_rng(0).permutation(sum(counts)))
     table = np.zeros((len(counts), max(counts)), np.int32)
     for row, count in zip(table, counts, strict=True):
         row[:count] = [next(pages) for _ in range(count)]
-    tokens = shape.starts(0)[-1]
-    block = min(tokens // len(counts), 128 * shape.kv_heads // shape.heads)
-    problem = (
-        f"paged_attention:{shape.fields},queries={tokens},pages={sum(counts)},"
-        f"page_size={PAGE_SIZE},table_width={max(counts)},block={1 << block.bit_length() - 1}"
-    )
     cache = (shape.cache, sum(counts), PAGE_SIZE, shape.kv_heads)
     inputs = [zeros(shape.type, tokens, shape.heads, shape.size)]
     inputs += [zeros(*cache, shape.size), zeros(*cache, shape.value_size), table]
     inputs += [np.array(x, np.int32) for x in (shape.starts(0), [k for _, k in shape.lengths])]
     inputs += [zeros("f32", shape.heads)] * shape.sinks
-    return _seconds(tools, problem, "-t", chip, inputs=inputs)
+    return _seconds(tools, _paged(shape), "-t", chip, inputs=inputs)
 
 
 def own_seconds(tools: Tools, shape: Shape, chip: str) -> float:
@@ -166,21 +173,25 @@ def _best_triton(tools: Tools, shape: Shape, chip: str) -> Json:
     return min(filter(None, trials), key=lambda trial: float(trial["seconds"]))
 
 
-def _beside_triton(tools: Tools, names: Iterable[str], chips: Sequence[str]) -> Table:
-    table = [["Shape", *chips, "Compile time"]]
-    by_name = {shape.name: shape for shape in shapes()}
-    for shape in map(by_name.__getitem__, names):
+def _beside_triton(tools: Tools, rows: Iterable[Shape], chips: Sequence[str]) -> Table:
+    ratios = {}
+    for shape in rows:
         theirs = {chip: _best_triton(tools, shape, chip) for chip in chips}
         times = (own_seconds(tools, shape, chip) / best["seconds"] for chip, best in theirs.items())
+        problem = _paged(shape) if shape.is_ragged else _dense(shape)
         with tempfile.TemporaryDirectory() as folder:
-            ours = tools.compile_problem([_dense(shape)], CHIPS[chips[0]], Path(folder, "bundle"))
-        compiling = ours.cpu_seconds / theirs[chips[0]]["compiling"]
-        table.append([shape.name, *map(number, times), number(compiling)])
-    return table
+            ours = tools.compile_problem([problem], CHIPS[chips[0]], Path(folder, "bundle"))
+        ratios[shape.name] = [*times, ours.cpu_seconds / theirs[chips[0]]["compiling"]]
+    columns = list(zip(*ratios.values(), strict=True))
+    ratios["**Geometric mean**"] = list(map(geometric_mean, columns))
+    ratios["**Worst**"] = list(map(max, columns))
+    header = ["Shape", *chips, "Compile time"]
+    return [header, *([name, *map(number, row)] for name, row in ratios.items())]
 
 
 def beside_triton(tools: Tools, _: Store) -> Table:
-    return _beside_triton(tools, BESIDE_TRITON, NAMES)
+    """Triton's side takes about a minute for each row and chip, and is kept in the cache."""
+    return _beside_triton(tools, shapes(), NAMES)
 
 
 def main() -> None:
@@ -191,7 +202,8 @@ def main() -> None:
     parser.add_argument("--chip", action="append", choices=NAMES, help="may be repeated")
     arguments = parser.parse_args()
     tools = Tools(ROOT / "build/bin", ROOT / "build/bench-cache")
-    print(markdown(_beside_triton(tools, arguments.rows, arguments.chip or NAMES)))
+    rows = [shape for shape in shapes() if shape.name in arguments.rows]
+    print(markdown(_beside_triton(tools, rows, arguments.chip or NAMES)))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@
 namespace lanewise::attention {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Terms, slotsPerScore, slotsPerStep, slotsPerAccess, slotsToTurn,
-                                   barrierCycles, missBytesPerCycle, directCost, l2Cost, memoryCost,
+                                   barrierCycles, missBytesPerCycle, directCost, l2Cost,
                                    rereadShare, sharedLineCost, exposedLatency, writeCost,
                                    largeFaceEnergy, vectorEnergy, unitEnergy, voltagePower,
                                    ownOverlap, vectorOverlap, pipesOverlap, chainOverlap,

@@ -45,7 +45,7 @@ def service(cli):
     [
         ("retime", "timing/calibration.h", 12),
         ("reestimate", "kernels/gemm/scheduling/terms.h", 22),
-        ("reestimate-attention", "kernels/attention/terms.h", 32),
+        ("reestimate-attention", "kernels/attention/terms.h", 31),
     ],
 )
 def test_a_fitter_sees_every_constant(service, program, header, most):

@@ -191,8 +191,8 @@ class Timing {
     const double lost = std::max(0.0, 1 - chip_.l2BytesPerDie / once) * terms_.rereadShare;
     const double perBatch = once * (1 + lost * std::log2(readers())) +
                             sizes.m * (problem_.depth + sizes.n) * demand_.bytes;
-    return terms_.memoryCost * (sharesLines(schedule_) ? terms_.sharedLineCost : 1) * sizes.batch *
-           perBatch / chip_.memoryBytesPerSecond;
+    return (sharesLines(schedule_) ? terms_.sharedLineCost : 1) * sizes.batch * perBatch /
+           chip_.memoryBytesPerSecond;
   }
 
   /// For a slice to store its state and be counted, and for `share` of merging all of a tile's.

@@ -206,7 +206,8 @@ class Enumeration {
 }  // namespace
 
 Result<std::vector<Candidate>> rankSchedules(const Problem& problem, const Target& target,
-                                             const Constraints& constraints, const Terms& terms) {
+                                             const Constraints& constraints, const Terms& fitted) {
+  const Terms& terms = target.architecture->isReassembled ? kNvidiaTerms : fitted;
   std::vector<Candidate> found = Enumeration(problem, target, constraints, terms, false).run();
   if (found.empty()) found = Enumeration(problem, target, constraints, terms, true).run();
   if (found.empty()) {
