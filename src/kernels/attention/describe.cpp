@@ -27,6 +27,11 @@ Input inputOf(mlir::Region& region, Axis rows = Axis::K) {
       input.arithmetic += lengthOf(&op);
     }
   }
+  const auto sizeOf = [](const Transfer& read) {
+    return std::ranges::count_if(kTileAxes,
+                                 [&](Axis axis) { return read.access.offset.uses(axis); });
+  };
+  input.largest = std::ranges::max_element(input.reads, {}, sizeOf) - input.reads.begin();
   return input;
 }
 

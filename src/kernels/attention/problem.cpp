@@ -2,14 +2,6 @@
 
 namespace lanewise::attention {
 
-const Transfer* Input::main() const {
-  const auto sizeOf = [](const Transfer& read) {
-    return std::ranges::count_if(kTileAxes,
-                                 [&](Axis axis) { return read.access.offset.uses(axis); });
-  };
-  return reads.empty() ? nullptr : &*std::ranges::max_element(reads, {}, sizeOf);
-}
-
 std::string Problem::text() const {
   std::string text = fmt::format("attention depth {} keys seen {:.0f} bytes {} bits {}", depth,
                                  seen.mean, vectorBytes, addressBits);

@@ -10,9 +10,11 @@ struct Input {
   std::vector<Transfer> reads;          ///< With those of its lookups, as if they had no shift.
   double arithmetic = 0;                ///< Vector instructions per element.
   bool looksUp = false;
+  /// The read of the most elements, which decides how a tile is loaded.
+  size_t largest = 0;
 
-  /// The read of the most elements, which decides how a tile is loaded. Null if there is none.
-  [[nodiscard]] const Transfer* main() const;
+  /// That read, or null if there is none.
+  [[nodiscard]] const Transfer* main() const { return reads.empty() ? nullptr : &reads[largest]; }
 };
 
 /// How many keys the queries see, from a sample of them.

@@ -51,6 +51,10 @@ Index findEvenSlice(const Site& site, const Index& tilesPerBatch, Work& work) {
   const Index firstBatch = id / (together * perBatch) * together;
   const Index width = min(together, batches - firstBatch), rest = id - firstBatch * perBatch;
   work.origin.batch = firstBatch + rest % width;
+  // The blocks of a ragged batch see more keys the later they lie in their sequence. In this order
+  // the launch ends with short ones.
+  if (!site.problem.seen.isKnown && site.problem.seen.slantedEdges > 0)
+    work.origin.batch = batches - 1 - work.origin.batch;
   const Index inBatch = rest / width, tile = inBatch / work.slices;
   work.slice = inBatch % work.slices;
   work.firstSlot = (work.origin.batch * tilesPerBatch + tile) * work.slices;
