@@ -16,6 +16,9 @@ namespace {
 constexpr double kTripsToLookUp = 3;
 /// Vector instructions to find where 16 bytes that are looked up lie.
 constexpr double kPerLookup = 16;
+/// And those that each wave takes before its first keys, to find its sequence, its share and its
+/// pages.
+constexpr double kToLookUp = 700;
 
 /// What one wave does in one step.
 struct WaveStep {
@@ -109,7 +112,9 @@ class Timing {
     const double edges =
         problem_.seen.slantedEdges * std::max<double>(queries, schedule_.tileK) / 2;
     const double keys = std::min(seen + edges, static_cast<double>(problem_.expected.k));
-    return std::ceil(std::ceil(keys / schedule_.tileK) / slices());
+    // A share that is dealt out is rounded down, by half a slice in the mean.
+    const double taken = isBalanced(problem_, schedule_) ? std::max(slices() - 0.5, 1.0) : slices();
+    return std::ceil(std::ceil(keys / schedule_.tileK) / taken);
   }
 
   /// The chip's limit is what it draws at its sustained clock, in a product of large tiles whose
@@ -156,9 +161,12 @@ class Timing {
     const double shared = blend(
         pipes, blend(step.ldsSeconds, step.cacheSeconds, terms_.pipesOverlap), terms_.pipesOverlap);
 
-    // Loads that go straight to registers are issued at the end of a step.
-    const double latency = terms_.exposedLatency * chip_.memoryLatencySeconds;
-    const int stepsInFlight = schedule_.stages - (isDirect ? 2 : 1);
+    // Pages that one wave alone reads come from memory.
+    const bool isCold = demand_.looksUp() && readers() == 1 && schedule_.wavesM == 1;
+    const double latency = (isCold ? 1 : terms_.exposedLatency) * chip_.memoryLatencySeconds;
+    // Loads that go straight to registers are issued at the end of a step. So are those of a few
+    // queries' pages, whose addresses take most of it.
+    const int stepsInFlight = schedule_.stages - (isDirect || isCold ? 2 : 1);
     step.latencySeconds = stepsInFlight < 1 ? latency + chain : latency / stepsInFlight;
     step.seconds = blend(blend(shared, chain, terms_.chainOverlap), step.latencySeconds,
                          terms_.latencyOverlap);
@@ -169,8 +177,8 @@ class Timing {
   [[nodiscard]] double endCycles() const {
     const bool roundsByHand = demand_.bytes < 4 && !roundsToBf16(architecture_);
     const double sums = demand_.rows * schedule_.tileN * demand_.part;
-    const double slots =
-        terms_.startSlots + sums / demand_.lanes * (roundsByHand ? 2 : 1) * terms_.slotsPerSum;
+    const double slots = terms_.startSlots + (demand_.looksUp() ? kToLookUp : 0) +
+                         sums / demand_.lanes * (roundsByHand ? 2 : 1) * terms_.slotsPerSum;
     // Waves that share the keys write their sums to LDS, and read them back, past eight barriers.
     const double meeting = 8 * terms_.barrierCycles +
                            4 * together_ * schedule_.waveCount() * sums * 4 / ldsBytesPerCycle();
@@ -199,8 +207,12 @@ class Timing {
   [[nodiscard]] double meetingSeconds(double share) const {
     if (schedule_.split == 1) return 0;
     const Merging merging = mergingOf(problem_, schedule_, architecture_.waveSize);
+    // Where slices are dealt out, the longest sequence has the most.
+    const BandShape& seen = problem_.seen;
+    const double most =
+        slices() * (isBalanced(problem_, schedule_) ? seen.longest / std::max(seen.mean, 1.0) : 1);
     const double merges =
-        std::ceil(slices() / merging.slices) * rowsOf(problem_, schedule_) / merging.rows;
+        std::ceil(most / merging.slices) * rowsOf(problem_, schedule_) / merging.rows;
     const double states = stateBytes() * std::min(workgroups_, together_ * chip_.units);
     return (terms_.tripsToMeet + share * terms_.tripsToMerge * merges) *
                chip_.memoryLatencySeconds +

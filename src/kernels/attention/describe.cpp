@@ -69,7 +69,7 @@ class BandAt {
 
 BandShape shapeOf(mlir::Region& band, const Problem& problem, std::span<const int64_t> sizes) {
   constexpr int64_t kMostSamples = 64;
-  constexpr double kUsualShare = 0.4;
+  constexpr double kUsualShare = 0.5;
   BandShape shape{.batchesAlike = problem.extents.batch.knownFactor()};
   for (const Transfer& read : problem.band.reads)
     shape.batchesAlike = std::gcd(shape.batchesAlike, read.access.grain(Axis::Batch));

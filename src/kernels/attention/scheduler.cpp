@@ -82,9 +82,11 @@ class Enumeration {
     const auto columns = [&](int parts) {
       return static_cast<int>(roundUp(ceilDiv(problem_.expected.n, parts), unit));
     };
+    // Each wave finds its own pages before its first keys, and two on a SIMD do so in turn.
+    const auto keyWaves = problem_.key.looksUp ? std::vector{1, 2, 4} : std::vector{1, 2, 4, 8};
     vary(&Schedule::tileN, {columns(1), columns(2), columns(4), columns(8)}, [&] {
       vary(&Schedule::wavesM, {1, 2, 4, 8}, [&] {
-        vary(&Schedule::wavesK, {1, 2, 4, 8}, [&] {
+        vary(&Schedule::wavesK, keyWaves, [&] {
           const int rows = side * trial_.wavesM, keys = fewestKeys * trial_.wavesK;
           vary(&Schedule::tileM, {rows, 2 * rows, 4 * rows}, [&] {
             vary(&Schedule::tileK, {keys, 2 * keys, 4 * keys, 8 * keys}, [&] {
