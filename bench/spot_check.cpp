@@ -149,7 +149,7 @@ class SpotCheck {
     std::map<Place, Accesses> accesses;
     for (size_t launch = 0; launch < call.subjects.size(); ++launch) {
       Subject subject = call.subjects[launch];
-      subject.maySkim = depth != Depth::Values;
+      subject.maySkim = subject.maySkipProducts = depth != Depth::Values;
       const LaunchRecord record = LW_TRY(subject.describe());
       const std::vector<bool> skimmed =
           depth == Depth::Skim ? mainLoopsOf(*record.kernel) : std::vector<bool>();

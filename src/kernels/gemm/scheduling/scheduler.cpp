@@ -146,13 +146,17 @@ class Enumerator {
     return Obstacle::None;
   }
 
-  /// Draining takes longer to compile, so it must be worth something.
+  /// Draining takes longer to compile, so it must be worth something. A wave that decodes its
+  /// own loads is short of issue slots even where memory sets the estimate, so there any gain is.
   void considerDraining(Candidate& candidate) {
     if (constraints_[Field::Drain] || facts_.architecture.isReassembled) return;
     Candidate drained = candidate;
     drained.schedule.drain = true;
+    const bool decodes =
+        candidate.schedule.rhsPath == Path::Registers && candidate.plan.operands.n.decoding > 0;
     if (complete(drained) == Obstacle::None &&
-        drained.estimate.seconds < (1 - kWorthDraining) * candidate.estimate.seconds)
+        drained.estimate.seconds <=
+            (1 - (decodes ? 0 : kWorthDraining)) * candidate.estimate.seconds)
       candidate = drained;
   }
 
