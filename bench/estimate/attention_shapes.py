@@ -8,7 +8,7 @@ from bench.problem import Chip
 
 SIZES = [(64, 64)] * 3 + [(128, 128)] * 5 + [(80, 80), (96, 96), (192, 128), (256, 256), (576, 512)]
 # The least and the greatest batch, queries and keys. With no keys, they are the queries.
-KINDS = [
+KINDS: list[list[tuple[int, int] | None]] = [
     [(1, 4), (1024, 6144), None],
     [(1, 16), (128, 1024), None],
     [(1, 64), (1, 1), (1024, 32768)],
