@@ -372,3 +372,14 @@ def test_one_long_sequence_takes_no_longer_than_its_keys_would_if_shared_out(cli
         return cli.json("profile", "bundle", *inputs)["launches"][-1]["modelled"]["seconds"]
 
     assert seconds([40] * 7 + [15720]) < 1.5 * seconds([2000] * 8)
+
+
+def test_a_paged_batch_may_have_no_token(cli):
+    problem = "paged_attention:queries=?,batch=?,table_width=?,heads=4,size=32,pages=4"
+    cli("compile", problem, "-t", "gfx942", "-o", "bundle")
+    cache, none = np.ones((4, 16, 4, 32), np.float16), np.zeros(3, np.int32)
+    arrays = [np.ones((0, 4, 32), np.float16), cache, cache, np.zeros((2, 9), np.int32)]
+    for number, array in enumerate([*arrays, none, none[1:]]):
+        np.save(cli.folder / f"in{number}.npy", array)
+    inputs = [f"--input=in{number}.npy" for number in range(6)]
+    assert cli.json("run", "bundle", *inputs, "--sanitize")["findings"] == []

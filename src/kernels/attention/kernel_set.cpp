@@ -182,7 +182,9 @@ Expr KernelSet::slicesOf(const Problem& problem, const Schedule& schedule) const
   if (isBalanced(problem, schedule)) {
     const Expr all =
         floorDiv(workgroups, max(tilesOf(problem, schedule, problem.seen.batchesAlike), 1));
-    return max(all - kernel_.hostValue(sequencesOf(problem)), floorDiv(all, 4));
+    // With no sequence there must be no workgroup, as it would have no length to read.
+    const Expr sequences = kernel_.hostValue(sequencesOf(problem));
+    return min(max(all - sequences, floorDiv(all, 4)), sequences * workgroups);
   }
   if (schedule.split == 1 || !kernel_.isDynamic() || options_.constraints[&Schedule::split])
     return schedule.split;
